@@ -1,0 +1,147 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+)
+
+// The images that LoadImage can assemble. No other image can be pulled.
+const (
+	// ImageDefault is like Canonical's rock: Pebble 1.25 at /bin/pebble, the
+	// operator at /manager, and a layer of its own. It is loaded at boot.
+	ImageDefault = "docker.io/charmedkubeflow/training-operator:1.9.3-9e9ea13"
+	// ImageRock is a non-root rock with Pebble 1.28 at /usr/bin/pebble.
+	ImageRock = "sandbox.test/training-operator:rock"
+	// ImageOldPebble is a rock whose Pebble has no --https flag.
+	ImageOldPebble = "sandbox.test/training-operator:old-pebble"
+	// ImageDistroless holds only /manager.
+	ImageDistroless = "sandbox.test/training-operator:distroless"
+	// ImageCrashing is a rock whose /manager prints CrashLine and exits 1.
+	ImageCrashing = "sandbox.test/training-operator:crashing"
+	// ImageBusybox has a shell and tools. It is loaded at boot, also as ImageAlpine.
+	ImageBusybox = "docker.io/library/busybox:1.36"
+	// ImageAlpine is what the operator uses for PyTorch workers' init container.
+	ImageAlpine = "docker.io/library/alpine:3.10"
+
+	// ImageTrainer and ImageJobSet are distroless. They and ImageTrainerRock,
+	// which has Pebble 1.28, require NeedTrainer.
+	ImageTrainer     = "ghcr.io/kubeflow/trainer/trainer-controller-manager:v2.4.0"
+	ImageJobSet      = "registry.k8s.io/jobset/jobset:v0.13.0"
+	ImageTrainerRock = "sandbox.test/trainer:rock"
+
+	imagePause = "sandbox.test/pause:1"
+)
+
+const (
+	// CrashLine is the last line that ImageCrashing's /manager prints.
+	CrashLine = "fatal: this manager always crashes"
+	// ImageService is the service that each rock's own layer starts.
+	ImageService = "image-manager"
+)
+
+func recipeFor(name string) (recipe, bool) {
+	program := func(name string) file { return file{Path: "manager", Program: name} }
+	crash := file{Path: "manager", Mode: 0o755, Content: "#!/bin/sh\necho starting\necho '" + CrashLine + "' >&2\nexit 1\n"}
+	r, ok := map[string]recipe{
+		ImageDefault:     rock(program(ProgramOperator), ProgramPebble125, "bin/pebble", ""),
+		ImageRock:        rock(program(ProgramOperator), ProgramPebble, "usr/bin/pebble", "584792"),
+		ImageOldPebble:   rock(program(ProgramOperator), ProgramPebbleNoHTTPS, "bin/pebble", ""),
+		ImageCrashing:    rock(crash, ProgramPebble, "usr/bin/pebble", "584792"),
+		ImageTrainerRock: rock(program(ProgramTrainer), ProgramPebble, "usr/bin/pebble", "584792"),
+		ImageDistroless:  distroless(program(ProgramOperator)),
+		ImageTrainer:     distroless(program(ProgramTrainer)),
+		ImageJobSet:      distroless(program(ProgramJobSet)),
+		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, Aliases: []string{ImageAlpine}},
+		imagePause:       {Shell: true, Entrypoint: []string{"/bin/sleep", "2147483647"}},
+	}[name]
+	return r, ok
+}
+
+func distroless(manager file) recipe {
+	return recipe{Layers: [][]file{{manager}}, Entrypoint: []string{"/manager"}, User: "65532:65532"}
+}
+
+func rock(manager file, pebble, pebblePath, user string) recipe {
+	const layer = "services:\n  " + ImageService + ":\n    override: replace\n    command: /manager\n    startup: enabled\n"
+	return recipe{
+		Shell: true, User: user, Entrypoint: []string{"/" + pebblePath, "enter"},
+		Layers: [][]file{{manager}, {
+			{Path: pebblePath, Program: pebble},
+			{Path: "var/lib/pebble/default/", Mode: 0o777},
+			{Path: "var/lib/pebble/default/layers/001-rockcraft-manager.yaml", Mode: 0o644, Content: layer},
+		}},
+	}
+}
+
+// LoadImage makes the named images available to the kubelet, unless they are.
+func (c *Cluster) LoadImage(ctx context.Context, names ...string) error {
+	c.imagesMu.Lock()
+	defer c.imagesMu.Unlock()
+	for _, name := range names {
+		if c.loaded[name] {
+			continue
+		}
+		r, ok := recipeFor(name)
+		if !ok {
+			return fmt.Errorf("cannot load the image %s: name one of the Image constants, or use TagImage", name)
+		}
+		archive, err := c.assemble(ctx, name, r)
+		if err != nil {
+			return fmt.Errorf("cannot assemble the image %s: %w", name, err)
+		}
+		if _, err := c.ctr(ctx, "import", archive); err != nil {
+			return err
+		}
+		for _, name := range append(r.Aliases, name) {
+			c.loaded[name] = true
+		}
+	}
+	return nil
+}
+
+// TagImage loads an image and gives it another name, which must be fully
+// qualified, as in "docker.io/library/name:tag".
+func (c *Cluster) TagImage(ctx context.Context, existing, newName string) error {
+	if err := c.LoadImage(ctx, existing); err != nil {
+		return err
+	}
+	c.imagesMu.Lock()
+	defer c.imagesMu.Unlock()
+	if _, err := c.ctr(ctx, "tag", "--force", existing, newName); err != nil {
+		return err
+	}
+	c.loaded[newName] = true
+	return nil
+}
+
+var digestPattern = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
+
+// ImageDigest loads a tagged image and returns a repository@sha256: reference
+// that the kubelet can run.
+func (c *Cluster) ImageDigest(ctx context.Context, name string) (string, error) {
+	if err := c.LoadImage(ctx, name); err != nil {
+		return "", err
+	}
+	listing, err := c.ctr(ctx, "list", "name=="+name)
+	if err != nil {
+		return "", err
+	}
+	digest, tag := digestPattern.FindString(listing), strings.LastIndex(name, ":")
+	if digest == "" || tag < 0 {
+		return "", fmt.Errorf("cannot find the digest of %s in %q", name, listing)
+	}
+	reference := name[:tag] + "@" + digest
+	return reference, c.TagImage(ctx, name, reference)
+}
+
+func (c *Cluster) ctr(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, c.Programs["ctr"], append([]string{"-a", containerdSocket, "-n", "k8s.io", "images"}, args...)...)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("cannot run %s: %w: %s", cmd, err, out)
+	}
+	return string(out), nil
+}

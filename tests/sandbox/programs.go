@@ -1,0 +1,249 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"debug/elf"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"training-operator/internal/upstream"
+)
+
+// Names for Cluster.Program. Packaged programs, such as kubectl, busybox,
+// prometheus and promtool, go by their usual names.
+const (
+	ProgramHookTool  = "hooktool"
+	ProgramOperator  = "training-operator"
+	ProgramTrainer   = "trainer"
+	ProgramJobSet    = "jobset"
+	ProgramPebble    = "pebble"
+	ProgramPebble125 = "pebble-1.25"
+	// ProgramPebbleNoHTTPS is a Pebble from before the --https flag.
+	ProgramPebbleNoHTTPS = "pebble-1.17"
+)
+
+func pebble(version string) upstream.Module {
+	return upstream.Module{Main: "github.com/canonical/pebble/cmd/pebble", Version: version}
+}
+
+func (in *installer) goPrograms(ctx context.Context, needs []Need) error {
+	modules := map[string]upstream.Module{
+		ProgramOperator:      upstream.Operator,
+		ProgramPebble:        pebble("v1.28.0"),
+		ProgramPebble125:     pebble("v1.25.0"),
+		ProgramPebbleNoHTTPS: pebble("v1.17.0"),
+	}
+	if slices.Contains(needs, NeedTrainer) {
+		modules[ProgramTrainer], modules[ProgramJobSet] = upstream.Trainer, upstream.JobSet
+	}
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		m := modules[name]
+		binary := path.Base(m.Main)
+		doing := fmt.Sprintf("building %s %s (once; this can take minutes)", binary, m.Version)
+		dir, err := in.once("go/"+binary+"-"+m.Version, doing, func(dir string) error {
+			env := []string{"CGO_ENABLED=0", "GOBIN=" + dir}
+			if m.Toolchain != "" {
+				env = append(env, "GOTOOLCHAIN="+m.Toolchain)
+			}
+			return run(ctx, in.CacheDir, env, "go", "install", "-trimpath", m.Main+"@"+m.Version)
+		})
+		if err != nil {
+			return err
+		}
+		in.Programs[name] = filepath.Join(dir, binary)
+	}
+	return nil
+}
+
+func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
+	want, err := version.ParseSemantic(cmp.Or(os.Getenv("KUBERNETES_VERSION"), DefaultKubernetesVersion))
+	if err != nil {
+		return fmt.Errorf("cannot use KUBERNETES_VERSION, give a release such as %s: %w", DefaultKubernetesVersion, err)
+	}
+	var missing []string
+	for _, name := range []string{"etcd", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"} {
+		if found := lookPath(name); found != "" && suitsKubernetes(ctx, name, found, want) {
+			in.Programs[name] = found
+		} else {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	release := want.String()
+	dir, err := in.once("kubernetes-"+release, "fetching Kubernetes "+release+" and etcd", func(dir string) error {
+		if lookPath("micromamba") == "" {
+			return unsupported("%s for Kubernetes %s (put them on PATH, or install micromamba to have them fetched)", strings.Join(missing, ", "), release)
+		}
+		return run(ctx, in.CacheDir, nil, "micromamba", "create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge",
+			"kubernetes-server="+release, "kubernetes-client="+release, "etcd")
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range missing {
+		in.Programs[name] = filepath.Join(dir, "bin", name)
+	}
+	return nil
+}
+
+var releasePattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+func suitsKubernetes(ctx context.Context, name, path string, want *version.Version) bool {
+	args := []string{"--version"}
+	if name == "kubectl" {
+		args = []string{"version", "--client"}
+	}
+	out, err := exec.CommandContext(ctx, path, args...).Output()
+	if err != nil {
+		return false
+	}
+	got, err := version.ParseSemantic(string(releasePattern.Find(out)))
+	switch {
+	case err != nil:
+		return false
+	case name == "etcd":
+		return got.AtLeast(version.MustParseSemantic("3.4.16"))
+	case name == "kubectl":
+		return got.Minor()+1 >= want.Minor() && got.Minor() <= want.Minor()+1
+	}
+	return got.EqualTo(want)
+}
+
+// debianPrograms unpacks packages into the cache instead of installing them,
+// which would replace a developer's own containerd or Docker.
+func (in *installer) debianPrograms(ctx context.Context, needs []Need) error {
+	packages := map[string][]string{
+		"containerd":                  {"containerd", "containerd-shim-runc-v2", "ctr"},
+		"runc":                        {"runc"},
+		"busybox-static":              {"busybox"},
+		"containernetworking-plugins": cniPlugins,
+	}
+	if slices.Contains(needs, NeedPrometheus) {
+		packages["prometheus"] = []string{"prometheus", "promtool"}
+	}
+	lack := &UnsupportedError{}
+	for _, pkg := range slices.Sorted(maps.Keys(packages)) {
+		names := packages[pkg]
+		if in.adopt(names, hostDirs(pkg)) {
+			continue
+		}
+		if lookPath("apt-get") == "" || lookPath("dpkg") == "" {
+			lack.Missing = append(lack.Missing, fmt.Sprintf("%s (install your system's %s package; it is only fetched where apt-get exists)", strings.Join(names, ", "), pkg))
+			continue
+		}
+		dir, err := in.once("debian/"+pkg, "fetching "+pkg, func(dir string) error { return unpackDeb(ctx, pkg, dir) })
+		if err != nil {
+			return err
+		}
+		if !in.adopt(names, []string{dir + "/bin", dir + "/usr/bin", dir + "/usr/sbin", dir + "/usr/lib/cni"}) {
+			return fmt.Errorf("cannot find %s in the package %s: put them on PATH", strings.Join(names, ", "), pkg)
+		}
+	}
+	if len(lack.Missing) > 0 {
+		return lack
+	}
+	return nil
+}
+
+var cniPlugins = []string{"bridge", "host-local", "loopback"}
+
+func hostDirs(pkg string) []string {
+	if pkg == "containernetworking-plugins" {
+		// Never PATH, where "bridge" is iproute2's.
+		return []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"}
+	}
+	return searchPath()
+}
+
+// adopt takes a package's programs from dirs only if all of them are there,
+// so that their versions agree.
+func (in *installer) adopt(names, dirs []string) bool {
+	found := map[string]string{}
+	for _, name := range names {
+		found[name] = findIn(dirs, name)
+		// busybox goes into images that have no C library.
+		if found[name] == "" || name == "busybox" && !isStatic(found[name]) {
+			return false
+		}
+	}
+	maps.Copy(in.Programs, found)
+	return true
+}
+
+func unpackDeb(ctx context.Context, pkg, dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return fmt.Errorf("cannot unpack %s: %w", pkg, err)
+	}
+	if err := apt(ctx, dir, "download", pkg); err != nil {
+		return err
+	}
+	debs, _ := filepath.Glob(filepath.Join(dir, "*.deb"))
+	if len(debs) != 1 {
+		return fmt.Errorf("cannot unpack %s: apt-get left %d archives in %s", pkg, len(debs), dir)
+	}
+	if err := run(ctx, dir, nil, "dpkg", "-x", debs[0], dir); err != nil {
+		return err
+	}
+	return os.Remove(debs[0])
+}
+
+// netfilter installs kube-proxy's helpers for real, as they need shared libraries.
+func (in *installer) netfilter(ctx context.Context, _ []Need) error {
+	missing := slices.DeleteFunc([]string{"iptables", "conntrack"}, func(name string) bool { return lookPath(name) != "" })
+	if len(missing) == 0 {
+		return nil
+	}
+	if lookPath("apt-get") == "" {
+		return unsupported("%s (install your system's package of that name)", strings.Join(missing, ", "))
+	}
+	in.say("installing %s", strings.Join(missing, " and "))
+	return apt(ctx, in.CacheDir, append([]string{"install", "-y", "--no-install-recommends"}, missing...)...)
+}
+
+// apt refreshes the package lists only when they prove absent or stale.
+func apt(ctx context.Context, dir string, args ...string) error {
+	env := []string{"DEBIAN_FRONTEND=noninteractive"}
+	if run(ctx, dir, env, "apt-get", args...) == nil {
+		return nil
+	}
+	if err := run(ctx, dir, env, "apt-get", "update"); err != nil {
+		return err
+	}
+	return run(ctx, dir, env, "apt-get", args...)
+}
+
+func searchPath() []string {
+	return append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin", "/sbin")
+}
+
+func lookPath(name string) string { return findIn(searchPath(), name) }
+
+func findIn(dirs []string, name string) string {
+	for _, dir := range dirs {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(found) {
+			return found
+		}
+	}
+	return ""
+}
+
+func isStatic(path string) bool {
+	f, err := elf.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+}

@@ -1,0 +1,85 @@
+// Package standin stands in for Juju, which cannot run in the sandbox. It runs
+// a packed charm as Juju's unit agent would, against a real cluster, and makes
+// the Kubernetes objects that Juju would make.
+//
+// It is strict on purpose: it fires hooks only in orders that Juju uses, and
+// its hook tools refuse what Juju's refuse. Each hook runs as uid 170, chrooted
+// into its unit's "pod" directory, so the calling process must be root.
+//
+// Operations return when their hooks have run, with a record of each. They go
+// through the units one at a time; call them from several goroutines to have
+// different units run at once. A hook that fails puts its unit in error, and
+// later hooks wait for Unit.Retry.
+package standin
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+)
+
+// A Controller holds models and answers their hook tools.
+type Controller struct {
+	config   *rest.Config
+	kube     kubernetes.Interface
+	metadata metadata.Interface
+	dir      string
+	socket   net.Listener
+
+	relationIDs atomic.Int64
+
+	mu       sync.Mutex
+	charms   map[string]*archive
+	contexts map[string]*hookContext
+}
+
+// NewController returns a controller for the cluster that admin reaches; its
+// API server must share this process's loopback interface. hookTool is the
+// built ./hooktool. Pods go in a new directory under workDir.
+func NewController(admin *rest.Config, hookTool, workDir string) (*Controller, error) {
+	c := &Controller{config: rest.CopyConfig(admin), charms: map[string]*archive{}, contexts: map[string]*hookContext{}}
+	err := rest.LoadTLSFiles(c.config)
+	if err == nil {
+		c.kube, err = kubernetes.NewForConfig(c.config)
+	}
+	if err == nil {
+		c.metadata, err = metadata.NewForConfig(c.config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot create a client: %w", err)
+	}
+	if c.dir, err = os.MkdirTemp(workDir, "juju-"); err != nil {
+		return nil, fmt.Errorf("cannot create the controller's directory: %w", err)
+	}
+	// A copy, because pods hard-link it and links cannot cross file systems.
+	program, err := os.ReadFile(hookTool)
+	if err == nil {
+		err = writeExecutable(func() error { return os.WriteFile(c.hookTool(), program, 0o755) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot install the hook tool: %w", err)
+	}
+	// An abstract socket is reachable from every chroot.
+	if c.socket, err = net.Listen("unix", "@juju-agent-"+rand.Text()); err != nil {
+		return nil, fmt.Errorf("cannot listen for hook tools: %w", err)
+	}
+	go c.serveTools()
+	return c, nil
+}
+
+// Close stops answering hook tools and deletes the pods. It leaves the cluster
+// as it is; see Model.Destroy.
+func (c *Controller) Close() error {
+	return errors.Join(c.socket.Close(), os.RemoveAll(c.dir))
+}
+
+func (c *Controller) hookTool() string { return filepath.Join(c.dir, "hooktool") }
