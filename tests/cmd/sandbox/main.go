@@ -1,0 +1,76 @@
+// Sandbox sets up the test cluster, and shows the charm at work in it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"training-operator/tests/sandbox"
+)
+
+const usage = `Usage: sandbox COMMAND
+
+  setup [all]  fetch and build what the node needs; all adds Trainer v2 and Prometheus
+  demo         deploy the charm and run a PyTorchJob
+  demo-v2      deploy it with Trainer v2 and run a TrainJob
+  shell [all]  deploy it and open a shell with kubectl and juju; all allows Trainer v2
+`
+
+func main() {
+	var code int
+	var err error
+	if filepath.Base(os.Args[0]) == "juju" {
+		code, err = callJuju(os.Args[1:])
+	} else {
+		code, err = run(strings.Join(os.Args[1:], " "))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sandbox:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func run(command string) (int, error) {
+	switch command {
+	case "setup":
+		return 0, setup()
+	case "setup all":
+		return 0, setup(sandbox.NeedTrainer, sandbox.NeedPrometheus)
+	case "demo":
+		return inside(pyTorchDemo.run)
+	case "demo-v2":
+		return inside(trainJobDemo.run, sandbox.NeedTrainer)
+	case "shell":
+		return inside(shell)
+	case "shell all":
+		return inside(shell, sandbox.NeedTrainer)
+	}
+	fmt.Fprint(os.Stderr, usage)
+	return 2, nil
+}
+
+// setup lets `make test` go on to the tests that need no node.
+func setup(needs ...sandbox.Need) error {
+	_, err := sandbox.Setup(context.Background(), os.Stderr, append(needs, sandbox.WithoutCharm)...)
+	if lack := new(sandbox.UnsupportedError); errors.As(err, &lack) && !sandbox.InCI() {
+		fmt.Fprintf(os.Stderr, "sandbox: %v\nsandbox: tests that need the node will be skipped\n", err)
+		return nil
+	}
+	return err
+}
+
+func inside(body func(context.Context, *sandbox.Cluster) (int, error), needs ...sandbox.Need) (int, error) {
+	return sandbox.Run(os.Stderr, needs, func(c *sandbox.Cluster) int {
+		code, err := body(context.Background(), c)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "sandbox:", err)
+			return 1
+		}
+		return code
+	})
+}
