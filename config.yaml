@@ -1,0 +1,134 @@
+options:
+  job-kinds:
+    type: string
+    default: pytorchjob,tfjob,mpijob,xgboostjob,paddlejob,jaxjob
+    description: >-
+      The kinds of job to run, separated by commas: any of the default six, and
+      `trainjob` for Trainer v2. A kind that is taken out keeps its jobs; new
+      ones are refused.
+  training-operator-image:
+    type: string
+    default: docker.io/charmedkubeflow/training-operator:1.9.3-9e9ea13
+    description: >-
+      Image of the v1 operator, by tag or digest, with or without Pebble.
+  replicas:
+    type: int
+    default: 1
+    description: >-
+      Pods for each controller, from 1 to 50. All of them admit jobs, and one
+      holds the lease and runs them. Juju units do not add pods.
+  gang-scheduler:
+    type: string
+    default: ""
+    description: >-
+      `volcano`, or the name of a scheduler-plugins scheduler, for v1 jobs.
+      That scheduler's PodGroup CRD must be installed. Empty for none.
+  watch-namespace:
+    type: string
+    default: ""
+    description: >-
+      The only namespace whose v1 jobs are run; jobs elsewhere are admitted but
+      get no pods. Empty for all.
+  cpu-request:
+    type: string
+    default: 100m
+    description: CPU requested for each controller pod. Empty for none.
+  memory-request:
+    type: string
+    default: 128Mi
+    description: Memory requested for each controller pod. Empty for none.
+  cpu-limit:
+    type: string
+    default: ""
+    description: CPU limit of each controller pod. Empty for none.
+  memory-limit:
+    type: string
+    default: ""
+    description: >-
+      Memory limit of each controller pod; GOMEMLIMIT is set to 90% of it.
+      Empty for none.
+  node-selector:
+    type: string
+    default: ""
+    description: >-
+      Labels that a controller pod's node must have, as `key=value,key=value`.
+  tolerations:
+    type: string
+    default: ""
+    description: >-
+      Tolerations of the controller pods, as a Kubernetes list in YAML or JSON.
+  priority-class:
+    type: string
+    default: ""
+    description: Name of the controller pods' PriorityClass.
+  image-pull-secrets:
+    type: string
+    default: ""
+    description: >-
+      Secrets in the model's namespace that pull the controllers' images,
+      separated by commas.
+  pytorch-init-image:
+    type: string
+    default: ""
+    description: >-
+      Image of the init container in PyTorchJob workers. Empty for the
+      operator's own choice.
+  mpi-kubectl-image:
+    type: string
+    default: ""
+    description: >-
+      Image that delivers kubectl to MPIJob launchers. Empty for the operator's
+      own choice.
+  controller-threads:
+    type: int
+    default: 1
+    description: >-
+      Workers for each kind of job, from 1 to 1000. At the default, Trainer v2
+      keeps its own; JobSet always does.
+  kube-api-qps:
+    type: int
+    default: 20
+    description: >-
+      Requests per second that a controller may send to the API server. At the
+      default, Trainer v2 and JobSet keep their own.
+  kube-api-burst:
+    type: int
+    default: 30
+    description: >-
+      Requests that a controller may send at once. At the default, Trainer v2
+      and JobSet keep their own.
+  log-level:
+    type: string
+    default: ""
+    description: >-
+      `debug`, `info` or `error`. Empty for each controller's own level, which
+      is `debug` for the v1 operator.
+  webhook-tls-secret:
+    type: string
+    default: ""
+    description: >-
+      A Secret in the model's namespace with the webhooks' serving certificate
+      (`tls.crt`, `tls.key`, `ca.crt`). Empty for certificates from the charm or
+      the `certificates` relation.
+  trainer-image:
+    type: string
+    default: ghcr.io/kubeflow/trainer/trainer-controller-manager:v2.4.0
+    description: Image of the Trainer v2 controller.
+  jobset-image:
+    type: string
+    default: registry.k8s.io/jobset/jobset:v0.13.0
+    description: >-
+      Image of the JobSet controller. Unused when the cluster has a JobSet of
+      its own.
+  trainer-runtimes:
+    type: string
+    default: torch-distributed
+    description: >-
+      Which of upstream's ClusterTrainingRuntimes to install, separated by
+      commas.
+  trainer-runtime-registry:
+    type: string
+    default: ""
+    description: >-
+      A mirror such as `mirror.example:5000/ml` that replaces the registry of
+      every image in those runtimes.

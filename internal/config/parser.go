@@ -1,0 +1,83 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+const maxValue = 64 << 10
+
+// parser reads options one by one and keeps the first error.
+type parser struct {
+	options map[string]json.RawMessage
+	err     *Error
+}
+
+func (p *parser) fail(name, want string, reason error) {
+	if p.err == nil {
+		p.err = &Error{Option: name, Reason: reason.Error(), Want: want}
+	}
+}
+
+// option parses a string option. An absent one is empty.
+func option[T any](p *parser, name, want string, parse func(string) (T, error)) T {
+	var text string
+	var value T
+	if raw, ok := p.options[name]; ok && json.Unmarshal(raw, &text) != nil {
+		p.fail(name, want, errors.New("it is not text"))
+		return value
+	}
+	if len(text) > maxValue {
+		p.fail(name, want, errors.New("it is over 64 KiB"))
+		return value
+	}
+	// Indentation means something in YAML, so each parser trims for itself.
+	value, err := parse(strings.TrimPrefix(text, "\ufeff"))
+	if err != nil {
+		p.fail(name, want, err)
+	}
+	return value
+}
+
+func (p *parser) integer(name string, most int) int {
+	var value float64
+	raw := p.options[name]
+	if json.Unmarshal(raw, &value) != nil || value < 1 || value > float64(most) || value != float64(int(value)) {
+		p.fail(name, fmt.Sprintf("a whole number from 1 to %d", most), fmt.Errorf("it is %.20s", raw))
+		return 0
+	}
+	return int(value)
+}
+
+func (p *parser) resources() corev1.ResourceRequirements {
+	all := corev1.ResourceRequirements{Requests: corev1.ResourceList{}, Limits: corev1.ResourceList{}}
+	for _, kind := range []struct {
+		name        corev1.ResourceName
+		want, least string
+	}{
+		{corev1.ResourceCPU, "a quantity such as 500m or 2", "1m"},
+		// The floor catches 512m, which Kubernetes reads as half a byte.
+		{corev1.ResourceMemory, "a quantity such as 512Mi or 2Gi", "1Mi"},
+	} {
+		parse := quantity(resource.MustParse(kind.least))
+		requestName, limitName := string(kind.name)+"-request", string(kind.name)+"-limit"
+		request := option(p, requestName, kind.want, parse)
+		limit := option(p, limitName, kind.want, parse)
+		if !request.IsZero() {
+			all.Requests[kind.name] = request
+		}
+		if limit.IsZero() {
+			continue
+		}
+		all.Limits[kind.name] = limit
+		if limit.Cmp(request) < 0 {
+			p.fail(limitName, "at least "+requestName, fmt.Errorf("%s is below the request of %s", &limit, &request))
+		}
+	}
+	return all
+}

@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	acceptMeta     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+	acceptMetaList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	pageSize       = "250"
+)
+
+type page[T any] struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []T             `json:"items"`
+}
+
+// read returns nil if the object, or its whole kind, does not exist.
+func read[T any](ctx context.Context, c *Client, ref Ref, accept string, query url.Values) (*T, error) {
+	body, err := c.do(ctx, request{action: "read " + ref.String(), method: http.MethodGet, path: ref.path(), accept: accept, query: query})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return decode[T](ref, body)
+}
+
+func decode[T any](ref Ref, body []byte) (*T, error) {
+	value := new(T)
+	if err := json.Unmarshal(body, value); err != nil {
+		return nil, fmt.Errorf("cannot parse %s: %w", ref, err)
+	}
+	return value, nil
+}
+
+// Get reads an object, or returns nil if there is none.
+func Get[T any](ctx context.Context, c *Client, ref Ref) (*T, error) {
+	return read[T](ctx, c, ref, "", nil)
+}
+
+// Meta reads only an object's metadata, or returns nil if there is no object.
+func (c *Client) Meta(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) {
+	object, err := read[metav1.PartialObjectMetadata](ctx, c, ref, acceptMeta, nil)
+	if object == nil {
+		return nil, err
+	}
+	return &object.ObjectMeta, nil
+}
+
+// cached asks for the API server's watch cache, which answers without decoding
+// every object of the kind and lags by milliseconds.
+func cached(selector string) url.Values {
+	return url.Values{"labelSelector": {selector}, "resourceVersion": {"0"}}
+}
+
+// List reads the objects that match a label selector, from the watch cache.
+func List[T any](ctx context.Context, c *Client, kind Kind, namespace, selector string) ([]T, error) {
+	list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), "", cached(selector))
+	if list == nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// ListMeta is List for metadata alone. It returns nil, rather than an empty
+// inventory, if the cluster does not serve the kind.
+func (c *Client) ListMeta(ctx context.Context, kind Kind, namespace, selector string) (Inventory, error) {
+	list, err := read[page[metav1.PartialObjectMetadata]](ctx, c, kind.Ref(namespace, ""), acceptMetaList, cached(selector))
+	if list == nil {
+		return nil, err
+	}
+	found := Inventory{}
+	for i := range list.Items {
+		meta := &list.Items[i].ObjectMeta
+		found[kind.Ref(meta.Namespace, meta.Name)] = meta
+	}
+	return found, nil
+}
+
+// Each visits every object of a kind, a page at a time, until visit returns
+// false. An empty namespace means all.
+func Each[T any](ctx context.Context, c *Client, kind Kind, namespace string, visit func(T) bool) error {
+	query := url.Values{"limit": {pageSize}}
+	for {
+		list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), "", query)
+		if list == nil {
+			return err
+		}
+		for _, item := range list.Items {
+			if !visit(item) {
+				return nil
+			}
+		}
+		if list.Metadata.Continue == "" {
+			return nil
+		}
+		query.Set("continue", list.Metadata.Continue)
+	}
+}
