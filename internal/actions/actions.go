@@ -1,0 +1,112 @@
+// Package actions implements `juju run`, a file to an action.
+package actions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+
+	"training-operator/internal/juju"
+	"training-operator/internal/kube"
+	"training-operator/internal/reconcile"
+)
+
+// An action holds up the unit's hooks, so none may run for ever.
+const timeout = 8 * time.Minute
+
+type action struct {
+	// run adds to the results, which are reported even if it fails.
+	run    func(ctx context.Context, s *reconcile.Session, results juju.Results) error
+	writes bool
+}
+
+var actions = map[string]action{
+	"diagnose":            {run: diagnose},
+	"diff":                {run: diff},
+	"get-certificates":    {run: getCertificates},
+	"list-jobs":           {run: listJobs},
+	"pre-upgrade-check":   {run: preUpgradeCheck},
+	"show-pebble-plan":    {run: showPebblePlan},
+	"purge-crds":          {run: purgeCRDs, writes: true},
+	"reconcile":           {run: reconcileNow, writes: true},
+	"restart":             {run: restart, writes: true},
+	"rotate-certificates": {run: rotateCertificates, writes: true},
+}
+
+// Names lists the actions.
+func Names() []string { return slices.Sorted(maps.Keys(actions)) }
+
+// Run runs the action that Juju asked for. It returns an error only if it
+// cannot tell Juju how that went.
+func Run(ctx context.Context, unit reconcile.Unit) error {
+	results := juju.Results{}
+	failure := run(ctx, unit, results)
+	err := unit.Juju.SetResults(ctx, results)
+	if failure != nil {
+		err = errors.Join(err, unit.Juju.FailAction(ctx, unit.StatusOf(failure).Message))
+	}
+	return err
+}
+
+func run(ctx context.Context, unit reconcile.Unit, results juju.Results) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	a, known := actions[unit.Env.Action]
+	if !known {
+		return fmt.Errorf("cannot run %q: the actions are %s", unit.Env.Action, strings.Join(Names(), ", "))
+	}
+	s, err := unit.Open(ctx)
+	if err != nil {
+		return err
+	}
+	if a.writes && !s.Leader {
+		return fmt.Errorf("%s needs the leader; run: juju run %s/leader %[1]s", unit.Env.Action, unit.Env.App)
+	}
+	return a.run(ctx, s, results)
+}
+
+// observe reads the cluster for an action that is about the workload.
+func observe(ctx context.Context, s *reconcile.Session) (*reconcile.Observation, error) {
+	if err := s.Prepare(ctx); err != nil {
+		return nil, err
+	}
+	o, err := s.Observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return o, s.CheckOwners(ctx, o)
+}
+
+// reconcileAndList runs the path, and adds the status and the changes to the results.
+func reconcileAndList(ctx context.Context, s *reconcile.Session, request reconcile.Request, results juju.Results) (juju.Status, error) {
+	outcome, err := s.Reconcile(ctx, request)
+	results["status"] = outcome.Status.String()
+	listChanges(results, outcome.Changes)
+	return outcome.Status, err
+}
+
+func listChanges(results juju.Results, changes []kube.Change) {
+	var lines []string
+	for _, change := range changes {
+		if line := change.String(); !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	results["count"] = fmt.Sprint(len(lines))
+	setYAML(results, "changes", lines)
+}
+
+// setYAML stores a list or a map, which Juju cannot hold in any other form.
+func setYAML[T any](results juju.Results, key string, value T) {
+	text, err := yaml.Marshal(value)
+	if err != nil {
+		text = []byte(err.Error())
+	}
+	results[key] = string(text)
+}

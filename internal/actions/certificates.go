@@ -1,0 +1,69 @@
+package actions
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/juju"
+	"training-operator/internal/kube"
+	"training-operator/internal/pki"
+	"training-operator/internal/reconcile"
+	"training-operator/internal/workload"
+)
+
+func getCertificates(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+	o, err := observe(ctx, s)
+	if err != nil {
+		return err
+	}
+	return describeCertificates(s, o, results)
+}
+
+func describeCertificates(s *reconcile.Session, o *reconcile.Observation, results juju.Results) error {
+	for _, live := range o.Running() {
+		chain, outside := live.Served()
+		leaf, cas := chain.Leaf(), pki.Parse(chain.CA)
+		if leaf == nil || len(cas) == 0 {
+			return fmt.Errorf("there is no certificate in Secret %s; run the reconcile action", live.Instance.Secret)
+		}
+		results[live.ID+".source"] = "the charm"
+		if outside {
+			results[live.ID+".source"] = cmp.Or(s.OutsideSource(), "outside")
+		}
+		describeCertificate(results, live.ID+".serving", leaf)
+		describeCertificate(results, live.ID+".ca", cas[0])
+		// Encoding again keeps out anything else that the Secret may hold.
+		results[live.ID+".ca.pem"] = string(pki.Encode(cas...))
+		results[live.ID+".trusted-cas"] = fmt.Sprint(len(pki.Parse(live.Store().Bundle())))
+	}
+	return nil
+}
+
+func describeCertificate(results juju.Results, key string, cert *x509.Certificate) {
+	results[key+".names"] = cmp.Or(strings.Join(cert.DNSNames, ", "), cert.Subject.CommonName)
+	results[key+".expires"] = cert.NotAfter.UTC().Format(time.RFC3339)
+	results[key+".sha256"] = pki.Fingerprint(cert)
+}
+
+// servedBy asks a pod for its certificates, on a fresh connection.
+func servedBy(ctx context.Context, s *reconcile.Session, pod corev1.Pod) (certs []*x509.Certificate, err error) {
+	err = s.Kube.Forward(ctx, kube.Pod.Ref(pod.Namespace, pod.Name), workload.WebhookPort, func(ctx context.Context, address string) error {
+		// The caller judges the certificates; nothing is sent to the pod.
+		dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+		conn, err := dialer.DialContext(ctx, "tcp", address)
+		if err != nil {
+			return fmt.Errorf("cannot shake hands with pod %s; see its log: %v", pod.Name, err)
+		}
+		certs = conn.(*tls.Conn).ConnectionState().PeerCertificates
+		_ = conn.Close()
+		return nil
+	})
+	return certs, err
+}

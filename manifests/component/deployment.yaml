@@ -1,0 +1,137 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{json .Base}}
+  labels:
+    control-plane: {{json .Selector}}
+  annotations: {{json .Annotations}}
+spec:
+  replicas: {{json .Config.Replicas}}
+  revisionHistoryLimit: 3
+  paused: false
+  selector:
+    matchLabels:
+      control-plane: {{json .Selector}}
+  strategy:
+    type: RollingUpdate
+    # No pod goes before its successor is ready, and all go at about the same time.
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 100%}
+  template:
+    metadata:
+      labels:
+        control-plane: {{json .Selector}}
+        {{- range $key, $value := .MeshLabels}}
+        {{json $key}}: {{json $value}}
+        {{- end}}
+      annotations:
+        # The API server is outside the mesh, and must reach the webhook itself.
+        sidecar.istio.io/inject: "false"
+        traffic.sidecar.istio.io/excludeInboundPorts: "9443"
+        {{- range $key, $value := .PodAnnotations}}
+        {{json $key}}: {{json $value}}
+        {{- end}}
+    spec:
+      serviceAccountName: {{json .Account}}
+      terminationGracePeriodSeconds: 20
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 584792
+        seccompProfile: {type: RuntimeDefault}
+      {{- with .Config.NodeSelector}}
+      nodeSelector: {{json .}}
+      {{- end}}
+      {{- with .Config.Tolerations}}
+      tolerations: {{json .}}
+      {{- end}}
+      {{- with .Config.PriorityClass}}
+      priorityClassName: {{json .}}
+      {{- end}}
+      {{- with .Config.ImagePullSecrets}}
+      imagePullSecrets:
+        {{- range .}}
+        - name: {{json .}}
+        {{- end}}
+      {{- end}}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              control-plane: {{json .Selector}}
+      containers:
+        - name: training-operator
+          image: {{json .Image}}
+          command: {{json (slice .Command 0 1)}}
+          args: {{json (slice .Command 1)}}
+          env:
+            - name: MY_POD_NAMESPACE
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
+            - name: MY_POD_NAME
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}
+            {{- if .Launch.HasPebble}}
+            - {name: PEBBLE, value: /var/lib/pebble/charm}
+            {{- end}}
+            {{- with .GoMemoryLimit}}
+            - {name: GOMEMLIMIT, value: {{json .}}}
+            {{- end}}
+          ports:
+            - {name: metrics, protocol: TCP, containerPort: {{json .Metrics.Port}}}
+            - {name: webhook-server, protocol: TCP, containerPort: 9443}
+          {{- if or .Config.Resources.Requests .Config.Resources.Limits}}
+          resources: {{json .Config.Resources}}
+          {{- end}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8081}
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8081}
+            initialDelaySeconds: 15
+            periodSeconds: 20
+            timeoutSeconds: 3
+          # Keeps answering until the API server has moved to the new pod.
+          lifecycle:
+            preStop:
+              {{- if .HasSleepAction}}
+              sleep: {seconds: 5}
+              {{- else}}
+              exec: {command: [sleep, "5"]}
+              {{- end}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsUser: 584792
+            runAsGroup: 584792
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cert, mountPath: /tmp/k8s-webhook-server/serving-certs, readOnly: true}
+            - {name: files, mountPath: /etc/charm, readOnly: true}
+            {{- if .Launch.HasPebble}}
+            # Pebble reads no layer but the charm's, whatever the image brings.
+            - {name: pebble, mountPath: /var/lib/pebble/charm}
+            - {name: layers, mountPath: /var/lib/pebble/charm/layers, readOnly: true}
+            {{- end}}
+      volumes:
+        - name: cert
+          secret:
+            secretName: {{json .Secret}}
+            defaultMode: 0440
+            items:
+              - {key: {{json .CertKey}}, path: tls.crt}
+              - {key: {{json .KeyKey}}, path: tls.key}
+        - name: files
+          configMap: {name: {{json .ConfigMap}}}
+        {{- if .Launch.HasPebble}}
+        - name: pebble
+          emptyDir: {sizeLimit: 64Mi}
+        - name: layers
+          configMap:
+            name: {{json .ConfigMap}}
+            items:
+              - {key: layer.yaml, path: 001-training-operator.yaml}
+        {{- end}}

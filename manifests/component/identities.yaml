@@ -1,0 +1,5 @@
+identities:
+  charm:
+    access: admin
+    cert:
+      pem: {{json (printf "%s" .Certificates.Store.PebbleCert)}}

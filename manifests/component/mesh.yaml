@@ -1,0 +1,15 @@
+# Neither the API server nor every Prometheus has a mesh identity, so the two
+# ports are open to all; any other port is closed.
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  name: {{json (print .Base "-webhook-and-metrics")}}
+spec:
+  action: ALLOW
+  selector:
+    matchLabels:
+      control-plane: {{json .Selector}}
+  rules:
+    - to:
+        - operation:
+            ports: ["9443", {{json (print .Metrics.Port)}}]

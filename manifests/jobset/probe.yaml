@@ -1,0 +1,17 @@
+# It uses the newest fields that Trainer's runtimes need, so a JobSet that is
+# too old refuses it.
+apiVersion: {{json .APIVersion}}
+kind: JobSet
+metadata:
+  name: charm-probe
+spec:
+  volumeClaimPolicies: []
+  replicatedJobs:
+    - name: probe
+      dependsOn: []
+      template:
+        spec:
+          template:
+            spec:
+              containers:
+                - {name: probe, image: {{json .Image}}}

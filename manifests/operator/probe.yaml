@@ -1,0 +1,14 @@
+apiVersion: {{json .APIVersion}}
+kind: {{json .Name}}
+metadata:
+  name: charm-probe
+spec:
+  {{json .ReplicaField}}:
+    {{- range .Roles}}
+    {{json .}}:
+      replicas: 1
+      template:
+        spec:
+          containers:
+            - {name: {{json $.Container}}, image: {{json $.Image}}}
+    {{- end}}
