@@ -1,0 +1,37 @@
+ARCH ?= amd64
+SANDBOX = go run ./tests/cmd/sandbox
+
+.PHONY: charm images test unit lint demo demo-v2 sandbox sandbox-v2 bench faults clean
+
+charm: ## Pack dist/training-operator_$(ARCH).charm
+	go run ./internal/cmd/pack -arch $(ARCH) -o dist/training-operator_$(ARCH).charm
+
+images: ## List every image that an air-gapped install needs
+	@go run ./internal/cmd/images
+
+# Each package under tests/ boots a cluster of its own; two at a time suit two cores.
+test: ## Run the unit and end-to-end tests
+	$(SANDBOX) setup all
+	go test -count=1 -p 2 -timeout 45m ./...
+
+unit: ## Run only the tests that need no cluster
+	go test ./charm/... ./internal/... ./manifests/...
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+
+demo: ## Deploy the charm to a local node and run a PyTorchJob
+	$(SANDBOX) demo
+
+demo-v2: ## The same with Trainer v2 and a two-node TrainJob
+	$(SANDBOX) demo-v2
+
+sandbox: ## Deploy the charm and open a shell beside it
+	$(SANDBOX) shell
+
+sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
+	$(SANDBOX) shell all
+
+clean:
+	rm -rf dist

@@ -1,0 +1,124 @@
+// Package pack builds the charm's archive with nothing but the go command.
+package pack
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const dispatch = "dispatch"
+
+const manifest = `bases:
+  - name: ubuntu
+    channel: "24.04"
+    architectures: [%s]
+`
+
+// Files maps paths in the charm to their content.
+type Files map[string][]byte
+
+// Payload builds the checkout in root. It returns everything but the files
+// that charmcraft adds by itself.
+func Payload(ctx context.Context, root, arch string) (Files, error) {
+	if arch != "amd64" && arch != "arm64" {
+		return nil, fmt.Errorf("cannot build for %q: ARCH is amd64 or arm64", arch)
+	}
+	files, err := Upstream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if files[dispatch], err = compile(ctx, root, arch); err != nil {
+		return nil, err
+	}
+	return files, files.add(root, "LICENSE")
+}
+
+// Charm builds the whole charm from the checkout in root.
+func Charm(ctx context.Context, root, arch string) (Files, error) {
+	files, err := Payload(ctx, root, arch)
+	if err != nil {
+		return nil, err
+	}
+	files["manifest.yaml"] = fmt.Appendf(nil, manifest, arch)
+	return files, files.add(root, "metadata.yaml", "config.yaml", "actions.yaml")
+}
+
+func compile(ctx context.Context, root, arch string) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "dispatch")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	binary := filepath.Join(dir, dispatch)
+	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid=", "-o", binary, "./charm")
+	cmd.Dir = root
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("cannot compile the charm: %w\n%s", err, out)
+	}
+	return os.ReadFile(binary)
+}
+
+func (f Files) add(root string, names ...string) error {
+	for _, name := range names {
+		data, err := os.ReadFile(filepath.Join(root, name))
+		if err != nil {
+			return err
+		}
+		f[name] = data
+	}
+	return nil
+}
+
+func mode(name string) os.FileMode {
+	if name == dispatch {
+		return 0o755
+	}
+	return 0o644
+}
+
+// WriteDir writes the files under dir.
+func (f Files) WriteDir(dir string) error {
+	for name, data := range f {
+		if err := write(filepath.Join(dir, name), data, mode(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteArchive writes the files as a .charm, whose bytes depend on them alone.
+func (f Files) WriteArchive(path string) error {
+	var buffer bytes.Buffer
+	archive := zip.NewWriter(&buffer)
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
+		header.SetMode(mode(name))
+		entry, err := archive.CreateHeader(header)
+		if err != nil {
+			return err
+		}
+		if _, err := entry.Write(f[name]); err != nil {
+			return err
+		}
+	}
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	return write(path, buffer.Bytes(), 0o644)
+}
+
+func write(path string, data []byte, mode os.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, mode)
+}
