@@ -1,0 +1,89 @@
+package harness
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/internal/pack"
+	"training-operator/internal/upstream"
+)
+
+// CharmFiles returns the content of the packed charm.
+func (w *World) CharmFiles() pack.Files {
+	w.T.Helper()
+	archive := Must(zip.OpenReader(w.Charm))
+	files := pack.Files{}
+	for _, file := range archive.File {
+		files[file.Name] = Must(fs.ReadFile(archive, file.Name))
+	}
+	require.NoError(w.T, archive.Close())
+	return files
+}
+
+// CRDs returns the packed CRDs whose names end in suffix, as JSON documents.
+func (w *World) CRDs(suffix string) map[string]string {
+	crds := map[string]string{}
+	for path, data := range w.CharmFiles() {
+		name := strings.TrimSuffix(filepath.Base(path), ".json")
+		if path == (upstream.CRD{Name: name}).File() && strings.HasSuffix(name, suffix) {
+			crds[name] = string(data)
+		}
+	}
+	return crds
+}
+
+// Revision packs another revision of the charm, in which each CRD's JSON has
+// been through edit, and returns its path.
+func (w *World) Revision(edit func(crd *upstream.CRD, manifest string) string) string {
+	w.T.Helper()
+	files := w.CharmFiles()
+	var index upstream.Index
+	require.NoError(w.T, json.Unmarshal(files[upstream.IndexFile], &index))
+	for i := range index.CRDs {
+		crd := &index.CRDs[i]
+		before := string(files[crd.File()])
+		if after := edit(crd, before); after != before {
+			files[crd.File()], crd.Digest = []byte(after), Unique("edited")
+		}
+	}
+	files[upstream.IndexFile] = Must(json.Marshal(index))
+	path := filepath.Join(w.WorkDir, Unique("revision")+".charm")
+	require.NoError(w.T, files.WriteArchive(path))
+	return path
+}
+
+// LooseCRD returns another project's CRD, which takes any content.
+func LooseCRD(group, version, kind, plural string) string {
+	return fmt.Sprintf(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: %[4]s.%[1]s
+  annotations: {api-approved.kubernetes.io: "unapproved, for tests"}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: %[3]s, plural: %[4]s}
+  versions:
+    - name: %[2]s
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+`, group, version, kind, plural)
+}
+
+// PutCRD installs a LooseCRD and waits until it is served.
+func (w *World) PutCRD(group, version, kind, plural string) {
+	w.T.Helper()
+	w.Put(LooseCRD(group, version, kind, plural))
+	w.Until("the CRD is served", func() error {
+		_, err := w.TryK("get", plural+"."+version+"."+group)
+		return err
+	})
+}

@@ -1,0 +1,69 @@
+package harness
+
+import (
+	"slices"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+
+	"training-operator/internal/kube"
+)
+
+var namespaces = kube.Kind{Version: "v1", Name: "Namespace", Resource: "namespaces"}
+
+// wiped are the kinds that a test could leave in the next one's way, in the order of deletion.
+var wiped = []kube.Kind{
+	kube.ValidatingWebhooks, kube.MutatingWebhooks, kube.PolicyBinding, kube.Policy, kube.ClusterRoleBinding, kube.ClusterRole,
+	kube.Deployment, kube.ReplicaSet, kube.CRD, namespaces, kube.Pod,
+	{Group: "scheduling.k8s.io", Version: "v1", Name: "PriorityClass", Resource: "priorityclasses"},
+}
+
+func resourceOf(kind kube.Kind) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: kind.Group, Version: kind.Version, Resource: kind.Resource}
+}
+
+// Client returns a client for one kind in one namespace, or in all.
+func (w *World) Client(kind kube.Kind, namespace string) dynamic.ResourceInterface {
+	return w.Dynamic.Resource(resourceOf(kind)).Namespace(kind.Ref(namespace, "").Namespace)
+}
+
+// Metadata lists the objects of the kinds that match a label selector.
+func (w *World) Metadata(selector string, kinds ...kube.Kind) kube.Inventory {
+	w.T.Helper()
+	client, found := metadata.NewForConfigOrDie(w.Config), kube.Inventory{}
+	for _, kind := range kinds {
+		list, err := client.Resource(resourceOf(kind)).List(w.Ctx, metav1.ListOptions{LabelSelector: selector})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		require.NoError(w.T, err)
+		for _, item := range list.Items {
+			found[kind.Ref(item.Namespace, item.Name)] = &item.ObjectMeta
+		}
+	}
+	return found
+}
+
+func (w *World) inventory() kube.Inventory { return w.Metadata("", wiped...) }
+
+func (w *World) wipe(keep kube.Inventory) {
+	for _, kind := range wiped {
+		for ref := range w.Metadata("", kind) {
+			if keep[ref] != nil {
+				continue
+			}
+			err := w.Client(kind, ref.Namespace).Delete(w.Ctx, ref.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+			if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+				require.NoError(w.T, err)
+			}
+		}
+	}
+	w.Until("the CRDs are gone", func() error {
+		left := slices.DeleteFunc(w.Metadata("", kube.CRD).DeletionOrder(), func(ref kube.Ref) bool { return keep[ref] != nil })
+		return Want(len(left) == 0, left)
+	})
+}
