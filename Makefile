@@ -1,4 +1,5 @@
 ARCH ?= amd64
+BENCH ?= .
 SANDBOX = go run ./tests/cmd/sandbox
 
 .PHONY: charm images test unit lint demo demo-v2 sandbox sandbox-v2 bench faults clean
@@ -32,6 +33,9 @@ sandbox: ## Deploy the charm and open a shell beside it
 
 sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
 	$(SANDBOX) shell all
+
+bench: ## Time the charm beside kubectl, and print medians and ratios
+	go test ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 60m
 
 clean:
 	rm -rf dist

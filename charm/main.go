@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -20,6 +21,8 @@ import (
 func main() {
 	// client-go logs what it also returns, and Juju shows stderr as warnings.
 	klog.SetLogger(logr.Discard())
+	// A quiet hook then ends before its first collection.
+	debug.SetGCPercent(300)
 	if err := dispatch(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

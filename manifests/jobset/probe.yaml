@@ -1,4 +1,4 @@
-# It uses the newest fields that Trainer's runtimes need, so a JobSet that is
+# It uses the newest field that Trainer's runtimes need, so a JobSet that is
 # too old refuses it.
 apiVersion: {{json .APIVersion}}
 kind: JobSet
@@ -8,7 +8,6 @@ spec:
   volumeClaimPolicies: []
   replicatedJobs:
     - name: probe
-      dependsOn: []
       template:
         spec:
           template:

@@ -1,0 +1,95 @@
+// Package bench_test times the packed charm, as a whole process, in turn with
+// kubectl applying the six v1 CRDs. `make bench` runs it; -benchtime sets the
+// number of rounds.
+package bench_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/tests/harness"
+	"training-operator/tests/sandbox"
+)
+
+func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer) }
+
+// samples collects figures by their unit, and reports the median of each.
+type samples map[string][]float64
+
+func (s samples) add(unit string, value float64) { s[unit] = append(s[unit], value) }
+
+func (s samples) addTime(name string, d time.Duration) {
+	s.add(name+"-ms", float64(d.Microseconds())/1000)
+}
+
+func (s samples) median(unit string) float64 {
+	sorted := slices.Sorted(slices.Values(s[unit]))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+func (s samples) report(b *testing.B) {
+	b.ReportMetric(0, "ns/op")
+	for unit := range s {
+		b.ReportMetric(s.median(unit), unit)
+	}
+	if s["charm-ms"] != nil && s["baseline-ms"] != nil {
+		b.ReportMetric(s.median("charm-ms")/s.median("baseline-ms"), "charm/baseline")
+	}
+}
+
+// baseline returns a function that times kubectl applying the CRDs as JSON.
+func baseline(w *harness.World) func() time.Duration {
+	dir := filepath.Join(w.WorkDir, harness.Unique("crds"))
+	require.NoError(w.T, os.Mkdir(dir, 0o755))
+	for name, manifest := range w.CRDs("s.kubeflow.org") {
+		require.NoError(w.T, os.WriteFile(filepath.Join(dir, name+".json"), []byte(manifest), 0o600))
+	}
+	return func() time.Duration {
+		cmd := exec.Command(harness.Must(w.Program("kubectl")), "apply", "--server-side", "--validate=false", "-f", dir)
+		cmd.Env = w.Environ()
+		rest()
+		start := time.Now()
+		out, err := cmd.CombinedOutput()
+		require.NoError(w.T, err, string(out))
+		return time.Since(start)
+	}
+}
+
+// rest lets the API server finish what the last step set off, such as
+// rebuilding its OpenAPI, so that neither side pays for the other.
+func rest() { time.Sleep(2 * time.Second) }
+
+// round runs part of a round in a world of its own.
+type round struct {
+	*testing.B
+	cleanups []func()
+}
+
+func (r *round) Cleanup(f func()) { r.cleanups = append(r.cleanups, f) }
+
+func inWorld(b *testing.B, do func(w *harness.World)) {
+	r := &round{B: b}
+	defer func() {
+		for _, cleanup := range slices.Backward(r.cleanups) {
+			cleanup()
+		}
+	}()
+	do(harness.New(r))
+}
+
+func BenchmarkSize(b *testing.B) {
+	w, s := harness.New(b), samples{}
+	for b.Loop() {
+		s.add("binary-MiB", float64(len(w.CharmFiles()["dispatch"]))/(1<<20))
+		s.add("package-MiB", float64(harness.Must(os.Stat(w.Charm)).Size())/(1<<20))
+	}
+	s.report(b)
+	b.Log(fmt.Sprint("Kubernetes 1.", w.Minor))
+}
