@@ -46,7 +46,7 @@ func (r *run) planComponent(ctx context.Context, o *Observation, live *Live) (*c
 		Withheld:       r.withheld(live),
 		MeshPolicy:     r.wishes.Meshed && o.served[kube.AuthorizationPolicy],
 		Scraped:        r.wishes.Scraped,
-		HasSleepAction: o.kubeMinor >= 30,
+		HasSleepAction: r.kubeMinor >= 30,
 	}
 	stamp := ""
 	if c.phase == draining {

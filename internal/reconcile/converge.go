@@ -101,7 +101,14 @@ func (r *run) converge(ctx context.Context) (Outcome, error) {
 		}
 		return Outcome{}, err
 	}
-	for range maxPasses {
+	if err := r.greet(ctx); err != nil {
+		return Outcome{}, err
+	}
+	// Most hooks find nothing to do, so the probes start beside the first
+	// observation. They count only if that is also the last.
+	early := make(chan error, 1)
+	go func() { early <- r.probeAll(ctx, r.enabled(), 0) }()
+	for pass := range maxPasses {
 		o, plan, err := r.pass(ctx)
 		switch {
 		case apierrors.IsConflict(err):
@@ -112,7 +119,14 @@ func (r *run) converge(ctx context.Context) (Outcome, error) {
 		case err != nil:
 			return Outcome{}, err
 		case plan != nil:
-			return r.conclude(ctx, o, plan)
+			return r.conclude(ctx, plan, func() error {
+				if pass > 0 {
+					return r.probeAll(ctx, o.Components, settleTime)
+				} else if err := <-early; !mayPass(err) {
+					return err
+				}
+				return r.probeAll(ctx, o.Components, blipTime)
+			}), nil
 		}
 	}
 	if len(r.changes) == 0 {
@@ -151,7 +165,7 @@ func (r *run) pass(ctx context.Context) (*Observation, *Plan, error) {
 }
 
 // conclude judges a cluster in which nothing more can be done.
-func (r *run) conclude(ctx context.Context, o *Observation, plan *Plan) (Outcome, error) {
+func (r *run) conclude(ctx context.Context, plan *Plan, probe func() error) Outcome {
 	var outcome Outcome
 	var failures []error
 	for _, c := range plan.components {
@@ -162,7 +176,7 @@ func (r *run) conclude(ctx context.Context, o *Observation, plan *Plan) (Outcome
 		}
 	}
 	if len(failures) == 0 {
-		failures = append(failures, r.probeAll(ctx, o))
+		failures = append(failures, probe())
 	}
 	var err error
 	outcome.workload, err = r.describe(ctx, plan)
@@ -174,7 +188,7 @@ func (r *run) conclude(ctx context.Context, o *Observation, plan *Plan) (Outcome
 		}
 	}
 	outcome.Status = combine(append(statuses, plan.notes...))
-	return outcome, nil
+	return outcome
 }
 
 // record logs changes and keeps them for the outcome.

@@ -22,7 +22,6 @@ type Observation struct {
 	// Components are the enabled ones.
 	Components []*Live
 
-	kubeMinor int
 	// owned holds what bears the application's labels, and possibly a moment old.
 	owned kube.Inventory
 	// exact holds what was read by name; a nil entry does not exist.
@@ -48,34 +47,48 @@ func (o *Observation) component(c *workload.Component) *Live {
 
 // Observe reads the cluster.
 func (s *Session) Observe(ctx context.Context) (*Observation, error) {
-	o := newObservation()
-	// Going first, this also opens the one connection that the rest share.
-	var err error
-	if o.kubeMinor, err = s.Kube.MinorVersion(ctx); err != nil {
+	if err := s.greet(ctx); err != nil {
 		return nil, err
 	}
+	o := newObservation()
+	o.Components = s.enabled()
 	group, ctx := errgroup.WithContext(ctx)
 	o.listOwned(ctx, group, s.Kube, s.Site())
 	group.Go(func() (err error) { o.sweepable, err = listSweepable(ctx, s.Kube, s.Site()); return })
 	for _, ref := range legacyRefs(s.Site()) {
 		group.Go(func() error { _, err := o.lookUp(ctx, s.Kube, ref); return err })
 	}
-	for _, component := range workload.Components {
-		if !component.Enabled(s.Config) {
-			continue
-		}
-		live := &Live{Instance: s.Site().Instance(component), Webhooks: make([]*webhookConfig, len(component.WebhookSets))}
-		o.Components = append(o.Components, live)
+	for _, live := range o.Components {
 		group.Go(func() error {
 			return readExact(ctx, s.Kube, o, live.Ref(kube.Secret, live.Instance.Secret), &live.Secret)
 		})
 		group.Go(func() error { return readExact(ctx, s.Kube, o, live.Ref(kube.Deployment, live.Base), &live.Deployment) })
-		for i, set := range component.WebhookSets {
+		for i, set := range live.WebhookSets {
 			group.Go(func() error { return readExact(ctx, s.Kube, o, set.Ref(), &live.Webhooks[i]) })
 		}
 	}
 	group.Go(func() error { return s.readPods(ctx, o.Components) })
 	return o, group.Wait()
+}
+
+// greet reads the cluster's version, once. Going first, it also opens the one
+// connection that concurrent requests then share.
+func (s *Session) greet(ctx context.Context) (err error) {
+	if s.kubeMinor == 0 {
+		s.kubeMinor, err = s.Kube.MinorVersion(ctx)
+	}
+	return err
+}
+
+// enabled returns the components that the options call for, not yet read.
+func (s *Session) enabled() []*Live {
+	var lives []*Live
+	for _, component := range workload.Components {
+		if component.Enabled(s.Config) {
+			lives = append(lives, &Live{Instance: s.Site().Instance(component), Webhooks: make([]*webhookConfig, len(component.WebhookSets))})
+		}
+	}
+	return lives
 }
 
 func newObservation() *Observation {

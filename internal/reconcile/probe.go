@@ -24,13 +24,9 @@ const (
 )
 
 // probeAll submits a dry-run job of every enabled kind.
-func (r *run) probeAll(ctx context.Context, o *Observation) error {
-	patience := blipTime
-	if len(r.changes) > 0 || r.announced != (juju.Status{}) {
-		patience = settleTime
-	}
+func (r *run) probeAll(ctx context.Context, components []*Live, patience time.Duration) error {
 	var group errgroup.Group
-	for _, live := range o.Components {
+	for _, live := range components {
 		for _, kind := range live.EnabledKinds(r.Config) {
 			group.Go(func() error {
 				return persist(ctx, patience, mayPass, func() error { return r.Probe(ctx, live, kind) })

@@ -39,6 +39,7 @@ type Session struct {
 	leaderSince time.Time
 	options     json.RawMessage
 	relations   *relations.Set
+	kubeMinor   int
 
 	// The rest is set by Prepare.
 	Kube   *kube.Client
