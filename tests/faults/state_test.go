@@ -1,0 +1,118 @@
+package faults_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"training-operator/internal/kube"
+	"training-operator/internal/pki"
+	"training-operator/internal/workload"
+	"training-operator/tests/harness"
+)
+
+// A state is each of an application's objects as YAML, without what differs
+// between two undisturbed runs.
+type state map[string]string
+
+// accidents are fields that hold an identity, a counter or a digest of key material.
+var accidents = [][]string{
+	{"status"},
+	{"metadata", "uid"},
+	{"metadata", "resourceVersion"},
+	{"metadata", "generation"},
+	{"metadata", "creationTimestamp"},
+	{"metadata", "managedFields"},
+	{"metadata", "annotations", kube.Prefix + "digest"},
+	{"metadata", "annotations", "deployment.kubernetes.io/revision"},
+	{"spec", "clusterIP"},
+	{"spec", "clusterIPs"},
+	{"spec", "template", "metadata", "annotations", kube.Prefix + "certificate"},
+	{"spec", "template", "metadata", "annotations", kube.Prefix + "files"},
+	{"spec", "template", "metadata", "annotations", kube.Prefix + "restart"},
+}
+
+var (
+	pemBlock = regexp.MustCompile(`(?s)-----BEGIN.*?-----END`)
+	caBundle = regexp.MustCompile(`caBundle: \S+`)
+)
+
+func stateOf(w *harness.World) state {
+	w.T.Helper()
+	s := state{}
+	anonymous := strings.NewReplacer(w.Model.Name, "MODEL", w.Model.UUID, "UUID")
+	owned := workload.Site{App: w.App.Name, Model: w.Model.Name}.OwnerSelector()
+	// Juju's label also finds what the Python charm left, and what lacks the charm's own labels.
+	stray := "app.juju.is/created-by,model.juju.is/name=" + w.Model.Name + ",!" + kube.Prefix + "application"
+	for _, kind := range append([]kube.Kind{kube.CRD}, kube.Managed...) {
+		selectors := []string{owned, stray}
+		if kind == kube.CRD {
+			selectors = []string{""}
+		}
+		for _, selector := range selectors {
+			list, err := w.Client(kind, w.Model.Name).List(w.Ctx, metav1.ListOptions{LabelSelector: selector})
+			if apierrors.IsNotFound(err) {
+				continue
+			}
+			require.NoError(w.T, err)
+			for _, object := range list.Items {
+				s[anonymous.Replace(kind.Name+" "+object.GetName())] = anonymous.Replace(normalise(kind, object))
+			}
+		}
+	}
+	return s
+}
+
+func normalise(kind kube.Kind, object unstructured.Unstructured) string {
+	var appliers []string
+	for _, entry := range object.GetManagedFields() {
+		if entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == kube.Predecessor {
+			appliers = append(appliers, entry.Manager)
+		}
+	}
+	slices.Sort(appliers)
+	for _, path := range accidents {
+		unstructured.RemoveNestedField(object.Object, path...)
+	}
+	content := object.Object
+	switch {
+	case kind == kube.Secret:
+		data, _, _ := unstructured.NestedStringMap(content, "data")
+		for key, value := range data {
+			data[key] = countCertificates(value)
+		}
+		content["data"] = data
+	// Kubernetes fills these in when it gets to it.
+	case content["aggregationRule"] != nil:
+		delete(content, "rules")
+	}
+	text := pemBlock.ReplaceAllString(string(harness.Must(yaml.Marshal(content))), "PEM")
+	text = caBundle.ReplaceAllStringFunc(text, func(line string) string {
+		return "caBundle: " + countCertificates(strings.TrimPrefix(line, "caBundle: "))
+	})
+	return fmt.Sprintf("%sappliedBy: %v\n", text, appliers)
+}
+
+// countCertificates keeps enough of key material to show a CA that was never dropped.
+func countCertificates(encoded string) string {
+	return fmt.Sprint(len(pki.Parse(harness.Must(base64.StdEncoding.DecodeString(encoded)))), " certificates")
+}
+
+// requireState compares object by object, for a diff that can be read.
+func requireState(w *harness.World, want state) {
+	w.T.Helper()
+	have := stateOf(w)
+	require.Equal(w.T, slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(have)))
+	for name := range want {
+		require.Equal(w.T, want[name], have[name], name)
+	}
+}
