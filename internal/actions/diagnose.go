@@ -95,15 +95,18 @@ func (d *diagnosis) eachPod(check func(context.Context, *reconcile.Live, corev1.
 	})
 }
 
-// intact checks that no object of the kinds is missing or edited.
+// intact checks that no object of the kinds is missing or edited. One that is
+// merely due for an update is no broken link.
 func (d *diagnosis) intact(kinds ...kube.Kind) func(context.Context) error {
 	return func(context.Context) error {
 		for _, w := range d.plan.Writes {
-			if !slices.Contains(kinds, w.Ref.Kind) {
-				continue
+			switch {
+			case !slices.Contains(kinds, w.Ref.Kind):
+			case w.Verb == kube.Created:
+				return fmt.Errorf("%s is missing; %s", w.Ref, runReconcile)
+			case w.Verb == kube.Mended:
+				return fmt.Errorf("%s was edited (%s); %s", w.Ref, strings.Join(w.Fields, ", "), runReconcile)
 			}
-			how := map[kube.Verb]string{kube.Created: "is missing", kube.Mended: "was edited (" + strings.Join(w.Fields, ", ") + ")"}
-			return fmt.Errorf("%s %s; %s", w.Ref, cmp.Or(how[w.Verb], "is out of date"), runReconcile)
 		}
 		return nil
 	}

@@ -141,12 +141,7 @@ func IsUnavailable(err error) bool {
 // IsUnauthorized reports whether the client lacks the rights for a request, as
 // opposed to an admission plugin having forbidden it.
 func IsUnauthorized(err error) bool {
-	if !apierrors.IsForbidden(err) {
-		return apierrors.IsUnauthorized(err)
-	}
-	text := err.Error()
-	return !strings.Contains(text, "denied") && !strings.Contains(text, "quota") &&
-		!strings.Contains(text, "terminat") && !IsWebhookFailure(err) && !strings.Contains(text, "resulted in error")
+	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(strings.ToLower(err.Error()), `forbidden: user "`)
 }
 
 // IsWebhookFailure reports whether the API server could not call a webhook.

@@ -79,7 +79,7 @@ type Ref struct {
 
 func (r Ref) String() string {
 	if r.Name == "" {
-		return r.Kind.Resource
+		return cmp.Or(r.Kind.Resource, r.Kind.APIVersion())
 	}
 	return r.Kind.Name + " " + strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")
 }

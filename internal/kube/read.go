@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +55,16 @@ func (c *Client) Meta(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) 
 		return nil, err
 	}
 	return &object.ObjectMeta, nil
+}
+
+// Discoverable reports whether clients can find a CRD's resource yet.
+func (c *Client) Discoverable(ctx context.Context, crd, version string) (bool, error) {
+	resource, group, _ := strings.Cut(crd, ".")
+	list, err := Get[metav1.APIResourceList](ctx, c, Ref{Kind: Kind{Group: group, Version: version}})
+	if list == nil {
+		return false, err
+	}
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }), nil
 }
 
 // cached asks for the API server's watch cache, which answers without decoding

@@ -68,6 +68,11 @@ func (r *run) apply(ctx context.Context, plan *Plan) error {
 	}
 	r.announce(ctx, note(juju.Maintenance, "applying Kubernetes objects"))
 	for current := range later {
+		if current == deployments {
+			if err := r.awaitCRDs(ctx, plan); err != nil {
+				return err
+			}
+		}
 		var group errgroup.Group
 		for _, w := range plan.Writes {
 			if w.stage == current {

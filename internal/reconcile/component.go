@@ -41,7 +41,8 @@ func (r *run) planComponent(ctx context.Context, o *Observation, live *Live) (*c
 	c := &componentPlan{Live: live, phase: r.phaseOf(live)}
 	c.spec = workload.Spec{
 		Config:         r.Config,
-		Memory:         r.recall(live),
+		ModelUUID:      r.Env.ModelUUID,
+		Memory:         r.recall(o, live),
 		Targets:        r.wishes.LogTargets,
 		Withheld:       r.withheld(live),
 		MeshPolicy:     r.wishes.Meshed && o.served[kube.AuthorizationPolicy],
@@ -83,10 +84,16 @@ func (r *run) planComponent(ctx context.Context, o *Observation, live *Live) (*c
 }
 
 // recall returns the Deployment's memory, with what this run adds to it.
-func (r *run) recall(live *Live) workload.Memory {
+func (r *run) recall(o *Observation, live *Live) workload.Memory {
 	memory := workload.Recall(live.Deployment)
 	if launch := r.state(live).launch; launch != "" {
 		memory.Learn(live.ImageIn(r.Config), launch)
+	}
+	// A pod's token dies with its ServiceAccount. It would go on admitting jobs, and run none.
+	if account, _ := o.known(live.Ref(kube.ServiceAccount, live.Account)); account != nil && slices.ContainsFunc(live.Pods, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && pod.CreationTimestamp.Before(&account.CreationTimestamp)
+	}) {
+		memory.Restart = string(account.UID)
 	}
 	if r.request.Restart {
 		memory.Restart = r.began.UTC().Format(time.RFC3339Nano)

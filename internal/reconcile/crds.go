@@ -81,6 +81,26 @@ func (s *Session) checkCRD(ctx context.Context, w Write) error {
 	return nil
 }
 
+// awaitCRDs waits until the API server offers the CRDs that were just made,
+// which can take it seconds. A controller that starts sooner exits.
+func (s *Session) awaitCRDs(ctx context.Context, plan *Plan) error {
+	for _, crd := range s.Catalog.CRDs {
+		if !slices.ContainsFunc(plan.Writes, func(w Write) bool { return w.Verb == kube.Created && w.Ref == kube.CRD.Ref("", crd.Name) }) {
+			continue
+		}
+		err := persist(ctx, 2*settleTime, mayPass, func() error {
+			if found, err := s.Kube.Discoverable(ctx, crd.Name, crd.Versions[0]); found || err != nil {
+				return err
+			}
+			return waiting("the API server does not offer CRD %s yet; see its conditions", crd.Name)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *Session) checkPodGroups(ctx context.Context) error {
 	name := workload.PodGroupCRD(s.Config)
 	if name == "" {

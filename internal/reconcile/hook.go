@@ -30,6 +30,8 @@ func (u Unit) Hook(ctx context.Context) error {
 	}
 	s, err := u.Open(ctx)
 	if err != nil {
+		// Leadership may be what could not be read, and only a leader's word is taken anyway.
+		s.Leader = true
 		return s.report(ctx, u.StatusOf(err))
 	}
 	_, err = s.Reconcile(ctx, Request{})
@@ -60,7 +62,7 @@ func (s *Session) Reconcile(ctx context.Context, request Request) (Outcome, erro
 	}
 	for _, complaint := range s.wishes.Complaints {
 		s.Juju.Log(ctx, juju.Warning, complaint)
-		notes = append(notes, note(juju.Active, "%s", complaint))
+		notes = append(notes, note(outcome.Status.State, "%s", complaint))
 	}
 	outcome.Status = combine(append([]juju.Status{outcome.Status}, notes...))
 	if outcome.Status.State != juju.Active {

@@ -14,6 +14,7 @@ import (
 // Spec is everything that decides a component's objects.
 type Spec struct {
 	Config       config.Config
+	ModelUUID    string
 	Certificates pki.Step
 	Memory
 	Targets map[string]pebble.LogTarget

@@ -6,6 +6,12 @@ metadata:
   name: {{json .Name}}
   labels:
     control-plane: {{json $.Selector}}
+    {{- /* Juju's admission webhook cannot label these, so its clean-up would
+           take the pods and leave webhooks that refuse every job. */}}
+    app.kubernetes.io/managed-by: juju
+    app.juju.is/created-by: {{json $.App}}
+    model.juju.is/name: {{json $.Model}}
+    model.juju.is/id: {{json $.ModelUUID}}
 webhooks:
   {{- range .Webhooks}}
   - name: {{json .Name}}

@@ -1,0 +1,112 @@
+package config_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/config"
+	"training-operator/internal/config/configtest"
+)
+
+func TestDefaults(t *testing.T) {
+	c, err := configtest.Parse(t, nil)
+	require.NoError(t, err)
+	require.Equal(t, config.JobKinds[:6], c.JobKinds)
+	require.Empty(t, c.Resources.Limits)
+	require.Zero(t, c.Threads+c.QPS+c.Burst, "defaults are left to the controller")
+}
+
+func TestValuesAsPeopleTypeThem(t *testing.T) {
+	c, err := configtest.Parse(t, configtest.Options{
+		"job-kinds":                "\ufeff TFJob,\r\n pytorchjob tfjob ,,\n",
+		"gang-scheduler":           " Volcano\n",
+		"node-selector":            "a.b/c = d ,\r\nempty=,",
+		"image-pull-secrets":       "b,a\nb,",
+		"log-level":                "ERROR ",
+		"memory-limit":             "1.5Gi\r\n",
+		"cpu-request":              "",
+		"trainer-runtime-registry": "localhost:5000/ml/\n",
+		"pytorch-init-image":       " alpine@sha256:" + strings.Repeat("a", 64) + "\n",
+	})
+	require.NoError(t, err)
+	require.Equal(t, []string{"pytorchjob", "tfjob"}, c.JobKinds)
+	require.Equal(t, "volcano", c.GangScheduler)
+	require.Equal(t, map[string]string{"a.b/c": "d", "empty": ""}, c.NodeSelector)
+	require.Equal(t, []string{"a", "b"}, c.ImagePullSecrets)
+	require.Equal(t, "error", c.LogLevel)
+	require.Equal(t, "1536Mi", c.Resources.Limits.Memory().String())
+	require.NotContains(t, c.Resources.Requests, corev1.ResourceCPU)
+	require.Equal(t, "localhost:5000/ml", c.RuntimeRegistry)
+	require.Equal(t, "alpine@sha256:"+strings.Repeat("a", 64), c.PyTorchInitImage)
+}
+
+func TestTolerations(t *testing.T) {
+	want := []corev1.Toleration{{Key: "gpu", Operator: "Equal", Value: "1.10", Effect: "NoExecute", TolerationSeconds: new(int64(30))}}
+	const block = "- key: gpu\n  operator: Equal\n  value: 1.10\n  effect: NoExecute\n  tolerationSeconds: 30\n"
+	for name, text := range map[string]string{
+		"YAML":           block,
+		"CRLF":           strings.ReplaceAll(block, "\n", "\r\n"),
+		"indented":       "    " + strings.ReplaceAll(block, "\n", "\n    "),
+		"under its key":  "tolerations:\n" + block,
+		"with markers":   "---\n# GPUs\n" + block + "---\n",
+		"one, lowercase": "{key: gpu, operator: equal, value: 1.10, effect: noexecute, tolerationSeconds: 30}",
+		"JSON":           "[\n\t{\"key\": \"gpu\", \"operator\": \"Equal\", \"value\": \"1.10\", \"effect\": \"NoExecute\", \"tolerationSeconds\": 30},\n],\n",
+	} {
+		c, err := configtest.Parse(t, configtest.Options{"tolerations": text})
+		require.NoError(t, err, name)
+		require.Equal(t, want, c.Tolerations, name)
+	}
+}
+
+func TestBadValuesNameTheOptionAndTheCause(t *testing.T) {
+	for _, c := range []struct {
+		option string
+		value  any
+		cause  string
+	}{
+		{"job-kinds", "mxjob", `"mxjob" is unknown`},
+		{"job-kinds", " ,", "empty"},
+		{"training-operator-image", "", "empty"},
+		{"training-operator-image", "user:secret@host/image", "not an image"},
+		{"mpi-kubectl-image", "a --flag", "not an image"},
+		{"replicas", 51, "from 1 to 50"},
+		{"kube-api-qps", 0, "whole number"},
+		{"memory-request", "512m", "not between 1Mi"},
+		{"memory-request", "1GB", "not a quantity"},
+		{"memory-request", "1e999999999", "not a quantity"},
+		{"memory-limit", "64Mi", "below the request of 128Mi"},
+		{"cpu-limit", "1,5", "not a quantity"},
+		{"node-selector", "disk", "not a label"},
+		{"node-selector", "a=1,a=2", "two values"},
+		{"watch-namespace", "a,b", "not a namespace"},
+		{"gang-scheduler", "$(MY_POD_NAME)", "not a Kubernetes name"},
+		{"trainer-runtimes", "other", "unknown"},
+		{"trainer-runtime-registry", "https://mirror.example", "not a host"},
+		{"tolerations", "gpu=true:NoSchedule", "plain fields"},
+		{"tolerations", "[{key: a, key: b}]", "given once"},
+		{"tolerations", "[{key: a, efect: NoSchedule}]", `"efect" is unknown`},
+		{"tolerations", "[{key: a}, {}]", "item 2, an empty key"},
+		{"tolerations", "[{key: a, operator: Exists, value: b}]", "takes no value"},
+		{"tolerations", "[{key: a, tolerationSeconds: 5}]", "needs effect NoExecute"},
+		{"tolerations", "[", "yaml:"},
+		{"tolerations", strings.Repeat(" ", 64<<10+1), "over 64 KiB"},
+	} {
+		_, err := configtest.Parse(t, configtest.Options{c.option: c.value})
+		require.ErrorContains(t, err, "invalid "+c.option+": ", c.value)
+		require.ErrorContains(t, err, c.cause)
+		require.NotContains(t, err.Error(), "secret@")
+	}
+}
+
+func TestEveryOptionIsRead(t *testing.T) {
+	defaults, err := configtest.Defaults()
+	require.NoError(t, err)
+	for name := range defaults {
+		_, err := configtest.Parse(t, configtest.Options{name: json.RawMessage("[]")})
+		require.ErrorContains(t, err, "invalid "+name+": ")
+	}
+}
