@@ -31,8 +31,12 @@ func (w *World) Example(kind string, edits ...string) *unstructured.Unstructured
 
 // ClientFor returns a client for a job's kind and namespace.
 func (w *World) ClientFor(job *unstructured.Unstructured) dynamic.ResourceInterface {
+	return w.Client(kindOf(job), job.GetNamespace())
+}
+
+func kindOf(job *unstructured.Unstructured) kube.Kind {
 	gvk := job.GroupVersionKind()
-	return w.Client(kube.Kind{Group: gvk.Group, Version: gvk.Version, Resource: strings.ToLower(gvk.Kind) + "s", Namespaced: true}, job.GetNamespace())
+	return kube.Kind{Group: gvk.Group, Version: gvk.Version, Resource: strings.ToLower(gvk.Kind) + "s", Namespaced: true}
 }
 
 // Try submits a job as a dry run.
@@ -43,6 +47,15 @@ func (w *World) Try(job *unstructured.Unstructured) error {
 
 // Submit submits the example of a kind as a dry run.
 func (w *World) Submit(kind string) error { return w.Try(w.Example(kind, "hello-", "dry-")) }
+
+// Refused waits until new jobs of a kind are turned away in plain words.
+func (w *World) Refused(kind string) {
+	w.T.Helper()
+	w.Until(kind+" is refused", func() error {
+		err := w.Submit(kind)
+		return Want(err != nil && strings.Contains(err.Error(), "add "+kind+" to the job-kinds option") && !kube.IsWebhookFailure(err), err)
+	})
+}
 
 // Create submits a job for real.
 func (w *World) Create(job *unstructured.Unstructured) *unstructured.Unstructured {

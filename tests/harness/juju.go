@@ -150,3 +150,13 @@ func (w *World) Quiet() {
 		}
 	}
 }
+
+// KillAtLog kills the unit's hook or action when it logs a line with the text.
+func (w *World) KillAtLog(unit *standin.Unit, text string) {
+	w.App.OnToolCall(func(call standin.ToolCall) error {
+		if call.Tool == "juju-log" && strings.Contains(strings.Join(call.Args, " "), text) {
+			return unit.Kill()
+		}
+		return nil
+	})
+}

@@ -65,6 +65,19 @@ func (c Controller) Pod() corev1.Pod {
 	return pods[0]
 }
 
+// Lead saves a test the 15 seconds that a new pod waits for its predecessor's lease.
+func (w *World) Lead() {
+	w.T.Helper()
+	w.Drained()
+	leases := w.Clientset.CoordinationV1().Leases(w.Model.Name)
+	for _, lease := range Must(leases.List(w.Ctx, metav1.ListOptions{})).Items {
+		holder, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
+		if w.K("get", "pod", holder, "--ignore-not-found") == "" {
+			require.NoError(w.T, leases.Delete(w.Ctx, lease.Name, metav1.DeleteOptions{}))
+		}
+	}
+}
+
 // Log returns the output of the only ready pod.
 func (c Controller) Log() string {
 	c.w.T.Helper()

@@ -1,0 +1,67 @@
+# Each case has one series that should alert and one that should not.
+rule_files: [../../../../manifests/cos/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="down"}', values: 1 0x20}
+      - {series: 'up{job="fine"}', values: 1x20}
+      - {series: 'up{job="replaced", pod="a"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="KubeflowServiceIsNotStable", job="down"}', value: 1}
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="KubeflowServiceDown", job="down"}', value: 1}
+          - {labels: '{alertname="KubeflowServiceIsNotStable", job="down"}', value: 1}
+
+  - interval: 1m
+    input_series:
+      - {series: 'controller_runtime_webhook_requests_total{webhook="failing", code="500"}', values: 0+5x20}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="fine", code="500"}', values: 0x20}
+      - {series: 'controller_runtime_webhook_requests_total{webhook="fine", code="200"}', values: 0+50x20}
+      - {series: 'controller_runtime_webhook_latency_seconds_bucket{webhook="slow", le="1"}', values: 0+5x20}
+      - {series: 'controller_runtime_webhook_latency_seconds_bucket{webhook="slow", le="5"}', values: 0+10x20}
+      - {series: 'controller_runtime_webhook_latency_seconds_bucket{webhook="slow", le="+Inf"}', values: 0+10x20}
+      - {series: 'controller_runtime_webhook_latency_seconds_bucket{webhook="fine", le="1"}', values: 0+10x20}
+      - {series: 'controller_runtime_webhook_latency_seconds_bucket{webhook="fine", le="+Inf"}', values: 0+10x20}
+    promql_expr_test:
+      - expr: count by (alertname, webhook) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="TrainingWebhookErrors", webhook="failing"}', value: 1}
+          - {labels: '{alertname="TrainingWebhookSlow", webhook="slow"}', value: 1}
+
+  - interval: 1m
+    input_series:
+      - {series: 'controller_runtime_reconcile_errors_total{controller="failing"}', values: 0+5x30}
+      - {series: 'controller_runtime_reconcile_total{controller="failing", result="error"}', values: 0+5x30}
+      - {series: 'controller_runtime_reconcile_total{controller="failing", result="success"}', values: 0+5x30}
+      - {series: 'controller_runtime_reconcile_errors_total{controller="fine"}', values: 0+1x30}
+      - {series: 'controller_runtime_reconcile_total{controller="fine", result="success"}', values: 0+50x30}
+      - {series: 'workqueue_depth{controller="behind"}', values: 60+10x30}
+      - {series: 'workqueue_depth{controller="catching-up"}', values: 900-10x30}
+    promql_expr_test:
+      - expr: count by (alertname, controller) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="TrainingReconcileErrors", controller="failing"}', value: 1}
+          - {labels: '{alertname="TrainingWorkQueueGrowing", controller="behind"}', value: 1}
+
+  - interval: 1m
+    input_series:
+      - {series: 'training_operator_jobs_failed_total{framework="never-succeeds"}', values: 0+1x30}
+      - {series: 'training_operator_jobs_failed_total{framework="mostly-fails"}', values: 0+3x30}
+      - {series: 'training_operator_jobs_successful_total{framework="mostly-fails"}', values: 0+1x30}
+      - {series: 'training_operator_jobs_failed_total{framework="busy"}', values: 0+1x30}
+      - {series: 'training_operator_jobs_successful_total{framework="busy"}', values: 0+9x30}
+      - {series: 'training_operator_jobs_failed_total{framework="one-off"}', values: 0 1x29}
+    promql_expr_test:
+      - expr: count by (alertname, framework) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="TrainingJobsFailing", framework="never-succeeds"}', value: 1}
+          - {labels: '{alertname="TrainingJobsFailing", framework="mostly-fails"}', value: 1}

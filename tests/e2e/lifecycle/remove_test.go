@@ -1,0 +1,51 @@
+package lifecycle_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/internal/kube"
+	"training-operator/tests/harness"
+	"training-operator/tests/standin"
+)
+
+func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
+	w := harness.New(t)
+	w.DeployWith(harness.AppName, standin.DeployOptions{Trust: true, Units: 2})
+	job := w.StartJob("pytorchjob")
+	// The last unit out is a follower.
+	w.OK(w.App.SetLeader(w.Ctx, w.App.Unit(1)))
+
+	var order []string
+	for _, write := range w.Writes(func() { w.OK(w.App.Remove(w.Ctx)) }) {
+		require.Equal(t, "delete", write.Verb)
+		order = append(order, write.Resource)
+	}
+	require.Equal(t, []string{"validatingwebhookconfigurations", "deployments"}, order[:2])
+	require.NotContains(t, order, "customresourcedefinitions")
+	require.Contains(t, order, "clusterrolebindings")
+	require.Empty(t, w.Owned())
+	require.Contains(t, w.Logged(), "left the CRDs")
+	job.Intact()
+	w.K("-n", w.Jobs, "label", "pytorchjob", job.GetName(), "still=writable")
+
+	w.Model = w.AddModel(harness.Unique("second"))
+	w.Deploy("another-name")
+	w.Active()
+	w.Quiet()
+
+	require.NoError(t, w.Model.Destroy(w.Ctx))
+	require.Len(t, w.Metadata(kube.Prefix+"application", kube.CRD), 6)
+	job.Intact()
+}
+
+func TestRemovalWithoutRights(t *testing.T) {
+	w := harness.Deployed(t)
+	job := w.StartJob("pytorchjob")
+	require.NoError(t, w.App.SetRights(w.Ctx, false))
+	w.OK(w.App.Remove(w.Ctx))
+	require.Contains(t, w.Logged(), "left the webhooks")
+	require.Empty(t, w.Owned(), "Juju's own clean-up takes the webhooks along with the pods")
+	job.Intact()
+}
