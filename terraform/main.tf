@@ -1,0 +1,26 @@
+terraform {
+  required_version = ">= 1.6"
+  required_providers {
+    juju = {
+      source  = "juju/juju"
+      version = ">= 0.14.0, < 1.0.0"
+    }
+  }
+}
+
+# The address is the one in the Python charm's module, so existing state carries over.
+resource "juju_application" "training_operator" {
+  name      = var.app_name
+  model     = var.model_name
+  trust     = true
+  units     = 1
+  config    = var.config
+  resources = var.resources
+
+  charm {
+    name     = "training-operator"
+    base     = var.base
+    channel  = var.channel
+    revision = var.revision
+  }
+}

@@ -1,0 +1,136 @@
+// Package packaging_test holds the files at the root, and what is built from
+// them, to the code. It needs no cluster.
+package packaging_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"debug/elf"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/juju/charm/v12"
+	"github.com/stretchr/testify/require"
+	"gopkg.in/yaml.v3"
+
+	"training-operator/internal/actions"
+	"training-operator/internal/config/configtest"
+	"training-operator/internal/pebble"
+	"training-operator/internal/relations"
+	"training-operator/internal/upstream"
+	"training-operator/internal/workload"
+)
+
+const root = "../.."
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func read(path string) []byte { return must(os.ReadFile(filepath.Join(root, path))) }
+
+func run(t *testing.T, dir string, command ...string) string {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, string(out))
+	return string(out)
+}
+
+// checkout copies the files that a clone would have, with any changes.
+func checkout(t *testing.T) string {
+	dir := t.TempDir()
+	for path := range strings.Lines(run(t, root, "git", "ls-files", "--cached", "--others", "--exclude-standard")) {
+		path = strings.TrimSpace(path)
+		if data, err := os.ReadFile(filepath.Join(root, path)); !os.IsNotExist(err) {
+			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o755))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, path), data, 0o644))
+		}
+	}
+	return dir
+}
+
+func TestPackedCharm(t *testing.T) {
+	first, second := checkout(t), checkout(t)
+	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+		t.Run(arch, func(t *testing.T) {
+			name := "dist/training-operator_" + arch + ".charm"
+			run(t, first, "make", "charm", "ARCH="+arch)
+			run(t, second, "make", "charm", "ARCH="+arch)
+			data := must(os.ReadFile(filepath.Join(first, name)))
+			require.True(t, bytes.Equal(data, must(os.ReadFile(filepath.Join(second, name)))), "two checkouts give different bytes")
+
+			archive := must(charm.ReadCharmArchiveBytes(data))
+			meta := archive.Meta()
+			require.NoError(t, charm.CheckMeta(archive))
+			require.Equal(t, "training-operator", meta.Name)
+			require.Equal(t, charm.RunAsNonRoot, meta.CharmUser)
+			require.Empty(t, meta.Containers)
+			require.Equal(t, []string{arch}, archive.Manifest().Bases[0].Architectures)
+			require.ElementsMatch(t, relations.Endpoints(), slices.Collect(maps.Keys(meta.CombinedRelations())))
+			require.Equal(t, actions.Names(), slices.Sorted(maps.Keys(archive.Actions().ActionSpecs)))
+			for name, spec := range archive.Actions().ActionSpecs {
+				require.Equal(t, false, spec.Params["additionalProperties"], name)
+			}
+
+			files := must(zip.NewReader(bytes.NewReader(data), int64(len(data))))
+			require.Equal(t, fs.FileMode(0o755), must(fs.Stat(files, "dispatch")).Mode())
+			binary := must(elf.NewFile(bytes.NewReader(must(fs.ReadFile(files, "dispatch")))))
+			require.Equal(t, machine, binary.Machine)
+			require.Nil(t, binary.Section(".interp"), "the binary is not static")
+			require.Len(t, must(upstream.Open(files)).CRDs, 11)
+			require.Contains(t, string(must(fs.ReadFile(files, "upstream/NOTICE"))), "Apache License")
+		})
+	}
+
+	t.Run("charmcraft's part builds the same content", func(t *testing.T) {
+		var recipe struct {
+			Parts map[string]struct {
+				Build string `yaml:"override-build"`
+			}
+		}
+		require.NoError(t, yaml.Unmarshal(read("charmcraft.yaml"), &recipe))
+		install := t.TempDir()
+		run(t, second, "env", "CRAFT_ARCH_BUILD_FOR=amd64", "CRAFT_PART_INSTALL="+install, "sh", "-ec", recipe.Parts["payload"].Build)
+		packed := must(zip.OpenReader(filepath.Join(first, "dist/training-operator_amd64.charm")))
+		for _, file := range packed.File {
+			if !slices.Contains([]string{"manifest.yaml", "metadata.yaml", "config.yaml", "actions.yaml"}, file.Name) {
+				require.True(t, bytes.Equal(must(fs.ReadFile(packed, file.Name)), must(os.ReadFile(filepath.Join(install, file.Name)))), file.Name)
+			}
+		}
+		require.NoError(t, packed.Close())
+	})
+}
+
+func TestTheRockMatchesTheCharm(t *testing.T) {
+	var rock struct {
+		Version  string
+		User     string `yaml:"run-user"`
+		Services map[string]struct{ Command string }
+	}
+	require.NoError(t, yaml.Unmarshal(read("rockcraft.yaml"), &rock))
+	require.Equal(t, upstream.Operator.Version, "v"+rock.Version)
+	require.Equal(t, "_daemon_", rock.User)
+	require.Equal(t, map[string]struct{ Command string }{pebble.Name: {"/manager"}}, rock.Services)
+	require.Contains(t, string(read("rockcraft.yaml")), upstream.Operator.Main+"@v$CRAFT_PROJECT_VERSION")
+}
+
+func TestImages(t *testing.T) {
+	images := strings.Fields(run(t, root, "make", "--silent", "--no-print-directory", "images"))
+	for _, component := range workload.Components {
+		image := component.ImageIn(must(configtest.Parse(t, nil)))
+		require.Equal(t, component.Module.Version, "v"+workload.Version(image), "the default image and the pinned CRDs differ")
+		require.Contains(t, images, image)
+	}
+	require.Subset(t, images, []string{"alpine:3.10", "ghcr.io/kubeflow/trainer/mlx-runtime:" + upstream.Trainer.Version})
+	require.Contains(t, strings.Join(images, " "), "kubectl-delivery")
+}

@@ -1,0 +1,83 @@
+package packaging_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"gopkg.in/yaml.v3"
+)
+
+var update = flag.Bool("update", false, "rewrite the tables in docs/reference.md")
+
+type entry struct {
+	Type, Default, Description string
+	Params                     yaml.Node
+}
+
+// each visits a YAML mapping in the file's order.
+func each(t *testing.T, mapping yaml.Node, visit func(name string, e entry)) {
+	for i := 0; i < len(mapping.Content); i += 2 {
+		var e entry
+		require.NoError(t, mapping.Content[i+1].Decode(&e))
+		visit(mapping.Content[i].Value, e)
+	}
+}
+
+func (e entry) shownDefault() string {
+	if e.Default == "" {
+		return "empty"
+	}
+	return "`" + e.Default + "`"
+}
+
+func TestTheReferenceEqualsTheYAMLFiles(t *testing.T) {
+	var config struct{ Options yaml.Node }
+	var actions yaml.Node
+	require.NoError(t, yaml.Unmarshal(read("config.yaml"), &config))
+	require.NoError(t, yaml.Unmarshal(read("actions.yaml"), &actions))
+
+	tables := map[string]string{
+		"options":    "| Option | Type | Default | Meaning |\n| --- | --- | --- | --- |\n",
+		"actions":    "| Action | Does |\n| --- | --- |\n",
+		"parameters": "| Action | Parameter | Type | Default | Meaning |\n| --- | --- | --- | --- | --- |\n",
+	}
+	each(t, config.Options, func(name string, e entry) {
+		tables["options"] += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, e.Type, e.shownDefault(), e.Description)
+	})
+	each(t, *actions.Content[0], func(action string, e entry) {
+		tables["actions"] += fmt.Sprintf("| `%s` | %s |\n", action, e.Description)
+		each(t, e.Params, func(name string, e entry) {
+			tables["parameters"] += fmt.Sprintf("| `%s` | `%s` | %s | %s | %s |\n", action, name, e.Type, e.shownDefault(), e.Description)
+		})
+	})
+
+	have := string(read("docs/reference.md"))
+	want := have
+	for name, table := range tables {
+		marker := "<!-- " + name + " -->\n"
+		require.Contains(t, have, marker)
+		want = regexp.MustCompile(marker+`(\|.*\n)*`).ReplaceAllLiteralString(want, marker+table)
+	}
+	if *update {
+		require.NoError(t, os.WriteFile(filepath.Join(root, "docs/reference.md"), []byte(want), 0o644))
+		have = want
+	}
+	require.Equal(t, want, have, "run: go test ./tests/packaging -run Reference -update")
+}
+
+func TestLinksBetweenPagesLeadSomewhere(t *testing.T) {
+	for _, page := range append(must(filepath.Glob(root+"/docs/*.md")), root+"/README.md") {
+		for _, link := range regexp.MustCompile(`\]\(([^)#]+)`).FindAllStringSubmatch(string(must(os.ReadFile(page))), -1) {
+			if !strings.Contains(link[1], "://") {
+				_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+				require.NoError(t, err, page)
+			}
+		}
+	}
+}
