@@ -82,9 +82,7 @@ options:
   controller-threads:
     type: int
     default: 1
-    description: >-
-      Workers for each kind of job, from 1 to 1000. At the default, Trainer v2
-      keeps its own; JobSet always does.
+    description: Workers for each v1 kind of job, from 1 to 1000.
   kube-api-qps:
     type: int
     default: 20

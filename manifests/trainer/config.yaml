@@ -10,9 +10,6 @@ leaderElection:
   renewDeadline: 10s
   retryPeriod: 2s
 certManagement: {enable: false}
-controller:
-  groupKindConcurrency:
-    TrainJob.trainer.kubeflow.org: {{json (or .Config.Threads 5)}}
 clientConnection:
   qps: {{json (or .Config.QPS 50)}}
   burst: {{json (or .Config.Burst 100)}}

@@ -132,7 +132,7 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 	w.Load(sandbox.ImageTrainerRock)
 	w.PutCRD("security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies")
 	w.Deploy(harness.AppName, "job-kinds=trainjob", "trainer-image="+sandbox.ImageTrainerRock,
-		"image-pull-secrets=mirror", "node-selector=kubernetes.io/os=linux", "kube-api-qps=70", "controller-threads=3", "log-level=info")
+		"image-pull-secrets=mirror", "node-selector=kubernetes.io/os=linux", "kube-api-qps=70", "log-level=info")
 	w.Active()
 	job, both := w.StartJob("trainjob"), []harness.Controller{w.Trainer(), w.JobSet()}
 
@@ -142,7 +142,6 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 			require.Equal(t, "linux", controller.Pod().Spec.NodeSelector["kubernetes.io/os"])
 			require.Regexp(t, `qps"?: ?70`, controller.Log())
 		}
-		require.Contains(t, w.Trainer().Log(), `"worker count":3`)
 	})
 	t.Run("Pebble and logs", func(t *testing.T) {
 		w := w.In(t)
@@ -204,5 +203,6 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 		w.OK(metrics.Break(w.Ctx))
 		require.Empty(t, w.K("get", "secret,serviceaccount", "training-operator-jobset-metrics", "--ignore-not-found"))
 	})
+	w.Lead()
 	job.Finish()
 }
