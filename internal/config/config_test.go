@@ -48,13 +48,14 @@ func TestTolerations(t *testing.T) {
 	want := []corev1.Toleration{{Key: "gpu", Operator: "Equal", Value: "1.10", Effect: "NoExecute", TolerationSeconds: new(int64(30))}}
 	const block = "- key: gpu\n  operator: Equal\n  value: 1.10\n  effect: NoExecute\n  tolerationSeconds: 30\n"
 	for name, text := range map[string]string{
-		"YAML":           block,
-		"CRLF":           strings.ReplaceAll(block, "\n", "\r\n"),
-		"indented":       "    " + strings.ReplaceAll(block, "\n", "\n    "),
-		"under its key":  "tolerations:\n" + block,
-		"with markers":   "---\n# GPUs\n" + block + "---\n",
-		"one, lowercase": "{key: gpu, operator: equal, value: 1.10, effect: noexecute, tolerationSeconds: 30}",
-		"JSON":           "[\n\t{\"key\": \"gpu\", \"operator\": \"Equal\", \"value\": \"1.10\", \"effect\": \"NoExecute\", \"tolerationSeconds\": 30},\n],\n",
+		"YAML":            block,
+		"CRLF":            strings.ReplaceAll(block, "\n", "\r\n"),
+		"from a web page": strings.ReplaceAll(block, " ", "\u00a0"),
+		"indented":        "    " + strings.ReplaceAll(block, "\n", "\n    "),
+		"under its key":   "tolerations:\n" + block,
+		"with markers":    "---\n# GPUs\n" + block + "---\n",
+		"one, lowercase":  "{key: gpu, operator: equal, value: 1.10, effect: noexecute, tolerationSeconds: 30}",
+		"JSON":            "[\n\t{\"key\": \"gpu\", \"operator\": \"Equal\", \"value\": \"1.10\", \"effect\": \"NoExecute\", \"tolerationSeconds\": 30},\n],\n",
 	} {
 		c, err := configtest.Parse(t, configtest.Options{"tolerations": text})
 		require.NoError(t, err, name)

@@ -37,6 +37,8 @@ func tolerations(text string) ([]corev1.Toleration, error) {
 // yamlItems returns the items of every document in text.
 func yamlItems(text string) ([]*yaml.Node, error) {
 	var items []*yaml.Node
+	// Web pages indent with no-break spaces.
+	text = strings.ReplaceAll(text, "\u00a0", " ")
 	decoder := yaml.NewDecoder(strings.NewReader(strings.TrimRightFunc(text, isSeparator)))
 	for {
 		var document yaml.Node
@@ -65,6 +67,7 @@ func readToleration(node *yaml.Node) (corev1.Toleration, error) {
 		return t, errors.New("there must be plain fields, each given once")
 	}
 	for name, value := range fields {
+		value = strings.TrimSpace(value)
 		switch name {
 		case "key":
 			t.Key = value
