@@ -22,14 +22,17 @@ FAULTS=all xargs -P "${FAULTS_JOBS:-5}" -n 2 sh -c '
 		echo "FAIL $1: see $0/$1.log"
 		exit 1
 	fi' "$logs" <<'PARTS' || status=1
-refresh-cuts      Isolated/refresh
-refresh-chains    Chained/refresh/^[^h]
-install           Chained/install|Isolated/install
-removal           Chained/removal|Isolated/removal
-rotation          Chained/rotation|Isolated/rotation
-job-kinds         Chained/job-kinds|Isolated/job-kinds
-refresh-hangs     Chained/refresh/^h
-walk-and-tools    RandomWalk|ToolFails
+refresh-cuts   Isolated/refresh
+refresh-hangs  Chained/refresh/^h
+refresh        Chained/refresh/^[^h]
+install        Chained/install
+removal        Chained/removal
+job-kinds      Chained/job-kinds
+rotation       Chained/rotation
+walk           RandomWalk
+install-cuts   Isolated/(install|removal)
+change-cuts    Isolated/(rotation|job-kinds)
+tools          ToolFails
 PARTS
 sed -n 's/.*: covered //p' "$logs"/*.log
 exit $status
