@@ -101,7 +101,14 @@ func (s *Session) awaitCRDs(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
-func (s *Session) checkPodGroups(ctx context.Context) error {
+// checkPrerequisites looks for what the options need of the cluster.
+func (s *Session) checkPrerequisites(ctx context.Context, o *Observation) error {
+	for _, live := range o.Components {
+		if s.kubeMinor < live.MinKubernetes {
+			return blocked("%s needs Kubernetes 1.%d or later, and this is 1.%d; upgrade it, or take %s out of job-kinds",
+				live.Title, live.MinKubernetes, s.kubeMinor, live.Kinds[0].Option)
+		}
+	}
 	name := workload.PodGroupCRD(s.Config)
 	if name == "" {
 		return nil

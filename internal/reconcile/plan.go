@@ -48,7 +48,7 @@ func (r *run) plan(ctx context.Context, o *Observation) (*Plan, error) {
 	if err := r.CheckOwners(ctx, o); err != nil {
 		return nil, err
 	}
-	if err := r.checkPodGroups(ctx); err != nil {
+	if err := r.checkPrerequisites(ctx, o); err != nil {
 		return nil, err
 	}
 	if err := r.checkBorrowed(ctx, o); err != nil {

@@ -32,6 +32,8 @@ type Component struct {
 	// HasCertController is set if it copies its Secret's CAs to its webhooks
 	// by itself, and replaces certificates that it dislikes.
 	HasCertController bool
+	// MinKubernetes is the oldest minor version that accepts its CRDs; 0 for any.
+	MinKubernetes int
 	// Borrowable is set if someone else's installation will do.
 	Borrowable bool
 

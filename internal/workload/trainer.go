@@ -35,6 +35,8 @@ var Trainer = &Component{
 	},
 	Metrics:     Metrics{Port: 8443, TLS: true},
 	ImageOption: "trainer-image",
+	// Its validation rules, and JobSet's, use "namespace" as a field name in CEL.
+	MinKubernetes: 32,
 
 	suffix:     "-trainer",
 	role:       "kubeflow-trainer-controller-manager",

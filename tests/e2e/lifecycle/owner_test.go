@@ -48,7 +48,7 @@ func TestAnOperatorWithoutJujuIsNotOverwritten(t *testing.T) {
 	w.Status("blocked", "Deployment theirs in namespace upstream")
 
 	w.K("delete", "clusterrole", "training-operator")
-	_, err := w.Kubectl(w.Ctx, `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: `+harness.V1Webhooks+`},
+	_, err := w.Kubectl(w.Ctx, "---\n"+`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: `+harness.V1Webhooks+`},
 	  webhooks: [{name: old.kubeflow.org, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: theirs, namespace: upstream}},
 	  rules: [{apiGroups: [kubeflow.org], apiVersions: [v1], resources: [tfjobs], operations: [CREATE]}]}]}`, "apply", "--server-side", "-f", "-")
 	require.NoError(t, err)

@@ -48,7 +48,7 @@ func TestAJobSetThatIsThereIsUsedAndLeftAlone(t *testing.T) {
 	w.Until("their JobSet serves", func() error {
 		// Touching the pod makes the kubelet mount the certificate a minute sooner.
 		_, _ = w.TryK("-n", namespace, "annotate", "pods", "--all", "--overwrite", "poked="+harness.Unique("now"))
-		_, err := w.Kubectl(w.Ctx, `{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: probe}}`, "create", "--dry-run=server", "--validate=false", "-f", "-")
+		_, err := w.Kubectl(w.Ctx, "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {name: probe}", "create", "--dry-run=server", "--validate=false", "-f", "-")
 		return err
 	})
 

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/workload"
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
@@ -14,6 +15,13 @@ import (
 
 func newWorld(t *testing.T) *harness.World {
 	w := harness.New(t)
+	if w.Minor < workload.Trainer.MinKubernetes {
+		w.Deploy(harness.AppName, "job-kinds=trainjob")
+		w.Status("blocked", "needs Kubernetes 1.32")
+		require.Empty(t, w.Owned())
+		require.False(t, sandbox.InCI(), "CI must run a Kubernetes that Trainer supports")
+		t.Skipf("Trainer does not run on Kubernetes 1.%d, and the charm says so", w.Minor)
+	}
 	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
 	return w
 }
