@@ -31,7 +31,7 @@ func describeCertificates(s *reconcile.Session, o *reconcile.Observation, result
 		chain, outside := live.Served()
 		leaf, cas := chain.Leaf(), pki.Parse(chain.CA)
 		if leaf == nil || len(cas) == 0 {
-			return fmt.Errorf("there is no certificate in Secret %s; run the reconcile action", live.Instance.Secret)
+			return fmt.Errorf("there is no certificate in Secret %s; run the reconcile action", live.Secret)
 		}
 		results[live.ID+".source"] = "the charm"
 		if outside {

@@ -124,13 +124,13 @@ func (d *diagnosis) cluster(ctx context.Context) (err error) {
 }
 
 func (d *diagnosis) secret(_ context.Context, live *reconcile.Live) error {
-	if live.Secret == nil {
-		return fmt.Errorf("the certificate Secret %s is missing; %s", live.Instance.Secret, runReconcile)
+	if len(live.Store()) == 0 {
+		return fmt.Errorf("the certificate Secret %s is missing or empty; %s", live.Secret, runReconcile)
 	}
 	names := live.CertificateNames()
 	chain, _ := live.Served()
 	if err := cmp.Or(live.Store().Check(names, d.Now()), chain.Check(names.DNS, d.Now())); err != nil {
-		return fmt.Errorf("in Secret %s, %v; %s", live.Instance.Secret, err, runReconcile)
+		return fmt.Errorf("in Secret %s, %v; %s", live.Secret, err, runReconcile)
 	}
 	return nil
 }

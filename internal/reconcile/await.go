@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -117,6 +118,20 @@ func (r *run) inspect(ctx context.Context, c *componentPlan) (bool, error) {
 		state.failure = r.Explain(c.Live, fault)
 	}
 	return state.failure != nil, nil
+}
+
+// persist repeats try while it fails in a way that may pass, for at most patience.
+func persist(ctx context.Context, patience time.Duration, passing func(error) bool, try func() error) error {
+	deadline := time.Now().Add(patience)
+	for {
+		err := try()
+		if err == nil || !passing(err) || time.Now().After(deadline) {
+			return err
+		}
+		if slept := kube.Sleep(ctx, pollInterval); slept != nil {
+			return errors.Join(err, slept)
+		}
+	}
 }
 
 // Explain words a stuck rollout: cause and remedy first, since Kubernetes' own

@@ -2,13 +2,10 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
@@ -40,46 +37,6 @@ type Outcome struct {
 	version  string
 	workload *relations.Workload
 }
-
-// A run is one reconcile. Nothing in it needs to outlive the hook.
-type run struct {
-	*Session
-	request Request
-	dryRun  bool
-	began   time.Time
-
-	components map[*workload.Component]*componentState
-	// deleted hides from the plan what the cached inventory may still list.
-	deleted map[types.UID]bool
-	// merged holds the UIDs of the pods whose log targets are known to be right.
-	merged    sync.Map
-	announced juju.Status
-
-	mu         sync.Mutex
-	changes    []kube.Change
-	lastChange time.Time
-}
-
-type componentState struct {
-	// launch is what a pod showed about its image.
-	launch workload.Launch
-	// failure is why the rollout was given up.
-	failure error
-	// rolledOut is when this run first saw old pods draining.
-	rolledOut time.Time
-	// replacedPod is set once a crashed pod has had its second chance.
-	replacedPod bool
-}
-
-func (s *Session) newRun(request Request) *run {
-	r := &run{Session: s, request: request, began: time.Now(), deleted: map[types.UID]bool{}, components: map[*workload.Component]*componentState{}}
-	for _, component := range workload.Components {
-		r.components[component] = &componentState{}
-	}
-	return r
-}
-
-func (r *run) state(live *Live) *componentState { return r.components[live.Component] }
 
 func (s *Session) converge(ctx context.Context, request Request) Outcome {
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
@@ -189,43 +146,4 @@ func (r *run) conclude(ctx context.Context, plan *Plan, probe func() error) Outc
 	}
 	outcome.Status = combine(append(statuses, plan.notes...))
 	return outcome
-}
-
-// record logs changes and keeps them for the outcome.
-func (r *run) record(ctx context.Context, changes ...kube.Change) {
-	for _, change := range changes {
-		r.mu.Lock()
-		r.changes, r.lastChange = append(r.changes, change), time.Now()
-		r.mu.Unlock()
-		r.Juju.Log(ctx, juju.Info, change.String())
-	}
-}
-
-// announce shows progress. It also takes back "active" before anything changes,
-// in case the hook is cut off.
-func (r *run) announce(ctx context.Context, status juju.Status) {
-	if status == r.announced {
-		return
-	}
-	r.announced = status
-	if r.Env.Action != "" {
-		r.Juju.Progress(ctx, status.Message)
-	}
-	if err := r.report(ctx, status); err != nil {
-		r.Juju.Log(ctx, juju.Warning, err.Error())
-	}
-}
-
-// persist repeats try while it fails in a way that may pass, for at most patience.
-func persist(ctx context.Context, patience time.Duration, passing func(error) bool, try func() error) error {
-	deadline := time.Now().Add(patience)
-	for {
-		err := try()
-		if err == nil || !passing(err) || time.Now().After(deadline) {
-			return err
-		}
-		if slept := kube.Sleep(ctx, pollInterval); slept != nil {
-			return errors.Join(err, slept)
-		}
-	}
 }

@@ -20,7 +20,7 @@ type webhookConfig = admissionv1.ValidatingWebhookConfiguration
 type Live struct {
 	workload.Instance
 	Deployment *appsv1.Deployment
-	Secret     *corev1.Secret
+	secret     *corev1.Secret
 	// Webhooks match the component's WebhookSets.
 	Webhooks []*webhookConfig
 	// Pods are those that run or may yet.
@@ -31,10 +31,10 @@ type Live struct {
 
 // Store returns the data of the certificate Secret.
 func (l *Live) Store() pki.Store {
-	if l.Secret == nil {
+	if l.secret == nil {
 		return nil
 	}
-	return l.Secret.Data
+	return l.secret.Data
 }
 
 // Served returns the certificate that new pods mount, and whether it came from outside.

@@ -21,7 +21,7 @@ func (s *Session) WithPebble(ctx context.Context, live *Live, pod corev1.Pod, us
 	}
 	identity, err := live.Store().PebbleClient()
 	if err != nil {
-		return fmt.Errorf("cannot load the charm's identity from Secret %s; run the reconcile action", live.Instance.Secret)
+		return fmt.Errorf("cannot load the charm's identity from Secret %s; run the reconcile action", live.Secret)
 	}
 	return s.Kube.Forward(ctx, live.Ref(kube.Pod, pod.Name), pebble.Port, func(ctx context.Context, address string) error {
 		client, err := pebble.Dial(ctx, address, identity)

@@ -60,7 +60,7 @@ func (s *Session) Observe(ctx context.Context) (*Observation, error) {
 	}
 	for _, live := range o.Components {
 		group.Go(func() error {
-			return readExact(ctx, s.Kube, o, live.Ref(kube.Secret, live.Instance.Secret), &live.Secret)
+			return readExact(ctx, s.Kube, o, live.Ref(kube.Secret, live.Secret), &live.secret)
 		})
 		group.Go(func() error { return readExact(ctx, s.Kube, o, live.Ref(kube.Deployment, live.Base), &live.Deployment) })
 		for i, set := range live.WebhookSets {
