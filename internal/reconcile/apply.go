@@ -21,6 +21,8 @@ const (
 	secrets
 	// webhooks precede the CRDs, so that no job gets in unchecked.
 	webhooks
+	// files name the Pebble identity, so they wait until its key is stored.
+	files
 	crds
 	deployments
 	runtimes
@@ -34,6 +36,8 @@ func (c *componentPlan) stageOf(ref kube.Ref) stage {
 		if ref.Name == c.ClusterRole {
 			return claim
 		}
+	case kube.ConfigMap:
+		return files
 	case kube.Secret:
 		return secrets
 	case kube.ValidatingWebhooks, kube.MutatingWebhooks:
