@@ -78,10 +78,10 @@ func (in *injector) decide(id request, body []byte, hook int) (request, fault) {
 	} else {
 		id.nth = before.nth + 1
 	}
-	if in.last.hook != hook {
+	if in.last.hook < hook {
 		in.last = strike{}
 	}
-	if in.plan == nil {
+	if in.plan == nil || in.last.hook > hook {
 		return id, fault{}
 	}
 	return id, in.choose(id, hook)

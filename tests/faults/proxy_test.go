@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -37,6 +38,9 @@ type proxy struct {
 	inFlight       atomic.Int64
 }
 
+// hookKey finds, in a context, how many hooks had ended before the one that asks.
+type hookKey struct{}
+
 var silent = log.New(io.Discard, "", 0)
 
 // route sends the application's later hooks through a new proxy.
@@ -50,6 +54,10 @@ func route(w *harness.World, app *standin.Application, in *injector) *proxy {
 	}
 	server := httptest.NewUnstartedServer(p)
 	server.EnableHTTP2, server.Config.ErrorLog = true, silent
+	// The connection tells which hook asks, since a killed one's requests can arrive late.
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, hookKey{}, len(app.Runs()))
+	}
 	server.TLS = trust.Clone()
 	server.TLS.NextProtos = []string{"h2", "http/1.1"}
 	server.StartTLS()
@@ -69,7 +77,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	id, f := p.decide(identify(r, p.app.Model.Name), body, len(p.app.Runs()))
+	id, f := p.decide(identify(r, p.app.Model.Name), body, r.Context().Value(hookKey{}).(int))
 	if f.effect != pass {
 		p.strikes.Add(1)
 	}
