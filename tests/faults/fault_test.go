@@ -96,13 +96,9 @@ func (f fault) fits(r request) bool { return f.effect != killAfter || r.writes()
 // A plan says which fault a request is due to meet.
 type plan func(request) fault
 
-// maxWrites is more than any scenario makes to one object. Beyond it are only
-// repeats with fresh keys, by hooks that were killed before they could store them.
-const maxWrites = 6
-
 func everywhere(f fault) plan {
 	return func(r request) fault {
-		if !f.fits(r) || r.nth > maxWrites {
+		if !f.fits(r) {
 			return fault{}
 		}
 		return f

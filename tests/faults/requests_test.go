@@ -74,7 +74,8 @@ func TestIsolated(t *testing.T) {
 			for i, write := range sample(seeded(t), 1, s.writes()) {
 				t.Run(fmt.Sprint(i), func(t *testing.T) {
 					if missed := s.disturb(s.fresh(t), only(map[request]fault{write: killsAfter})); len(missed) > 0 {
-						t.Skipf("this run did not need %s", write)
+						t.Logf("this run converged without %s, so nothing was cut", write)
+						return
 					}
 					t.Logf("covered %s: 1 cut, after %s", t.Name(), write)
 				})
