@@ -21,8 +21,6 @@ import (
 func main() {
 	// client-go logs what it also returns, and Juju shows stderr as warnings.
 	klog.SetLogger(logr.Discard())
-	// A quiet hook then ends before its first collection.
-	debug.SetGCPercent(300)
 	if err := dispatch(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -48,5 +46,7 @@ func dispatch(ctx context.Context) error {
 	if env.Action != "" {
 		return actions.Run(ctx, unit)
 	}
+	// A quiet hook then ends before its first collection.
+	debug.SetGCPercent(300)
 	return unit.Hook(ctx)
 }
