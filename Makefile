@@ -37,7 +37,7 @@ sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
 bench: ## Time the charm beside kubectl, and print medians and ratios
 	go test ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 60m
 
-faults: ## Put every fault on every request; takes most of an hour
+faults: ## Put every fault on every request; takes over half an hour
 	tests/faults/all.sh
 
 clean:
