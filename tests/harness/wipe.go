@@ -2,6 +2,7 @@ package harness
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,7 +63,8 @@ func (w *World) wipe(keep kube.Inventory) {
 			}
 		}
 	}
-	w.Until("the CRDs are gone", func() error {
+	// A benchmark leaves hundreds of CRDs and ten thousand jobs.
+	w.until(5*time.Minute, "the CRDs are gone", func() error {
 		left := slices.DeleteFunc(w.Metadata("", kube.CRD).DeletionOrder(), func(ref kube.Ref) bool { return keep[ref] != nil })
 		return Want(len(left) == 0, left)
 	})

@@ -138,7 +138,12 @@ func (w *World) Load(images ...string) {
 // Until waits for check to pass, for at most a minute and a half.
 func (w *World) Until(what string, check func() error) {
 	w.T.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(200 * time.Millisecond) {
+	w.until(90*time.Second, what, check)
+}
+
+func (w *World) until(patience time.Duration, what string, check func() error) {
+	w.T.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
