@@ -8,13 +8,18 @@ import (
 	"training-operator/internal/kube"
 )
 
+// probeLabels spare a probe the call to Juju's webhook, which only adds labels
+// and refuses nothing.
+var probeLabels = map[string]string{noJujuWebhook: "true"}
+
 // Probe returns, as JSON, the smallest job of a kind that should be admitted.
 // It is never run, so any image will do that the cluster's policies allow.
 func (c *Component) Probe(kind JobKind, image, runtime string) ([]byte, error) {
 	text, err := expand(c.ID+"/probe.yaml", struct {
 		JobKind
 		Image, Runtime string
-	}{kind, image, runtime})
+		Labels         map[string]string
+	}{kind, image, runtime, probeLabels})
 	if err != nil {
 		return nil, err
 	}

@@ -15,11 +15,13 @@ import (
 	"training-operator/internal/upstream"
 )
 
+const noJujuWebhook = "model.juju.is/disable-webhook"
+
 // KeepLabels make Juju leave an object alone: its admission webhook skips the
 // first, and destroy-model spares the second.
 var KeepLabels = map[string]string{
-	"model.juju.is/disable-webhook": "true",
-	"juju-resource-lifecycle":       "persistent",
+	noJujuWebhook:             "true",
+	"juju-resource-lifecycle": "persistent",
 }
 
 // PackedCRDs returns the component's CRDs in the catalog.

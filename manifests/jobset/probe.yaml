@@ -4,6 +4,7 @@ apiVersion: {{json .APIVersion}}
 kind: JobSet
 metadata:
   name: charm-probe
+  labels: {{json .Labels}}
 spec:
   volumeClaimPolicies: []
   replicatedJobs:

@@ -2,6 +2,7 @@ apiVersion: {{json .APIVersion}}
 kind: {{json .Name}}
 metadata:
   name: charm-probe
+  labels: {{json .Labels}}
 spec:
   {{json .ReplicaField}}:
     {{- range .Roles}}

@@ -2,6 +2,7 @@ apiVersion: {{json .APIVersion}}
 kind: TrainJob
 metadata:
   name: charm-probe
+  labels: {{json .Labels}}
 spec:
   runtimeRef:
     name: {{json .Runtime}}

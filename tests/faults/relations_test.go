@@ -15,6 +15,7 @@ type partner struct {
 
 var (
 	dashboard = partner{endpoint: "dashboard-links", name: "kubeflow-dashboard"}
+	issuer    = partner{endpoint: "certificates", name: "issuer"}
 	partners  = []partner{
 		{endpoint: "metrics-endpoint", name: "prometheus"},
 		{endpoint: "grafana-dashboard", name: "grafana"},

@@ -126,7 +126,7 @@ func (k *walker) setBadOption() {
 }
 
 func (k *walker) toggleRelation() {
-	p := pick(k.random, append([]partner{dashboard}, partners...))
+	p := pick(k.random, append([]partner{dashboard, issuer}, partners...))
 	if relation := k.relations[p.endpoint]; relation != nil {
 		k.say("break", p.endpoint)
 		delete(k.relations, p.endpoint)
@@ -135,6 +135,12 @@ func (k *walker) toggleRelation() {
 	}
 	k.say("relate", p.endpoint)
 	k.shaken(func() { k.relations[p.endpoint] = k.relate(p) })
+	// Nothing is asked for while a bad option blocks the charm.
+	if relation := k.relations[p.endpoint]; relation.AppData()["certificate_signing_requests"] != "" {
+		k.say("sign the request")
+		k.NewIssuer().Answer(relation, 0)
+		k.step(nil)
+	}
 }
 
 func (k *walker) standby() *standin.Unit {
