@@ -174,8 +174,8 @@ func (d *diagnosis) endpoints(ctx context.Context, live *reconcile.Live) error {
 	if err := d.intact(kube.Service)(ctx); err != nil {
 		return err
 	}
-	found, err := kube.List[discoveryv1.EndpointSlice](ctx, d.Kube, kube.EndpointSlice, live.Model, discoveryv1.LabelServiceName+"="+live.Service)
-	for _, slice := range found {
+	found, err := kube.List[discoveryv1.EndpointSliceList](ctx, d.Kube, kube.EndpointSlice, live.Model, discoveryv1.LabelServiceName+"="+live.Service)
+	for _, slice := range found.Items {
 		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
 			return nil
 		}

@@ -2,22 +2,17 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const (
-	acceptMeta     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-	acceptMetaList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-	pageSize       = "250"
-)
+const pageSize = "250"
 
 type page[T any] struct {
 	Metadata metav1.ListMeta `json:"metadata"`
@@ -35,17 +30,13 @@ func read[T any](ctx context.Context, c *Client, ref Ref, accept string, query u
 	return decode[T](ref, body)
 }
 
-func decode[T any](ref Ref, body []byte) (*T, error) {
-	value := new(T)
-	if err := json.Unmarshal(body, value); err != nil {
-		return nil, fmt.Errorf("cannot parse %s: %w", ref, err)
-	}
-	return value, nil
-}
-
 // Get reads an object, or returns nil if there is none.
 func Get[T any](ctx context.Context, c *Client, ref Ref) (*T, error) {
-	return read[T](ctx, c, ref, "", nil)
+	// Other types may be a mere part of their kind, which only JSON can fill.
+	if _, ok := any(new(T)).(*appsv1.Deployment); ok {
+		return read[T](ctx, c, ref, acceptProtobuf, nil)
+	}
+	return read[T](ctx, c, ref, acceptJSON, nil)
 }
 
 // Meta reads only an object's metadata, or returns nil if there is no object.
@@ -74,18 +65,19 @@ func cached(selector string) url.Values {
 }
 
 // List reads the objects that match a label selector, from the watch cache.
-func List[T any](ctx context.Context, c *Client, kind Kind, namespace, selector string) ([]T, error) {
-	list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), "", cached(selector))
+// L is the kind's own list type.
+func List[L any](ctx context.Context, c *Client, kind Kind, namespace, selector string) (L, error) {
+	list, err := read[L](ctx, c, kind.Ref(namespace, ""), acceptProtobuf, cached(selector))
 	if list == nil {
-		return nil, err
+		list = new(L)
 	}
-	return list.Items, nil
+	return *list, err
 }
 
 // ListMeta is List for metadata alone. It returns nil, rather than an empty
 // inventory, if the cluster does not serve the kind.
 func (c *Client) ListMeta(ctx context.Context, kind Kind, namespace, selector string) (Inventory, error) {
-	list, err := read[page[metav1.PartialObjectMetadata]](ctx, c, kind.Ref(namespace, ""), acceptMetaList, cached(selector))
+	list, err := read[metav1.PartialObjectMetadataList](ctx, c, kind.Ref(namespace, ""), acceptMetaList, cached(selector))
 	if list == nil {
 		return nil, err
 	}
@@ -102,7 +94,7 @@ func (c *Client) ListMeta(ctx context.Context, kind Kind, namespace, selector st
 func Each[T any](ctx context.Context, c *Client, kind Kind, namespace string, visit func(T) bool) error {
 	query := url.Values{"limit": {pageSize}}
 	for {
-		list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), "", query)
+		list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), acceptJSON, query)
 		if list == nil {
 			return err
 		}

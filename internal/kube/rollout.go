@@ -45,10 +45,10 @@ func (c *Client) Rollout(ctx context.Context, d *appsv1.Deployment, pods []corev
 	if d.Status.ObservedGeneration < d.Generation {
 		return rollout, nil
 	}
-	sets, err := List[appsv1.ReplicaSet](ctx, c, ReplicaSet, d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
-	for i, set := range sets {
+	sets, err := List[appsv1.ReplicaSetList](ctx, c, ReplicaSet, d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
+	for i, set := range sets.Items {
 		if metav1.IsControlledBy(&set, d) && set.Annotations[revisionAnnotation] == Revision(d) {
-			rollout.Set = &sets[i]
+			rollout.Set = &sets.Items[i]
 			rollout.Pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 				return !metav1.IsControlledBy(&pod, &set) || pod.DeletionTimestamp != nil
 			})

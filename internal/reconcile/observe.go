@@ -155,9 +155,9 @@ func (s *Session) readPods(ctx context.Context, components []*Live) error {
 	for _, live := range components {
 		selectors = append(selectors, live.Selector)
 	}
-	pods, err := kube.List[corev1.Pod](ctx, s.Kube, kube.Pod, s.Env.Model, workload.PodLabel+" in ("+strings.Join(selectors, ",")+")")
+	pods, err := kube.List[corev1.PodList](ctx, s.Kube, kube.Pod, s.Env.Model, workload.PodLabel+" in ("+strings.Join(selectors, ",")+")")
 	for _, live := range components {
-		live.Pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		live.Pods = slices.DeleteFunc(slices.Clone(pods.Items), func(pod corev1.Pod) bool {
 			return pod.Labels[workload.PodLabel] != live.Selector || finished(pod)
 		})
 	}
