@@ -65,22 +65,6 @@ func (s *Session) Probe(ctx context.Context, live *Live, kind workload.JobKind) 
 	return blocked("a valid %s is refused: %v", kind.Name, errors.Unwrap(err))
 }
 
-var errTooOld = errors.New("too old")
-
-// checkBorrowed keeps Trainer from being installed on a JobSet that cannot serve it.
-func (s *Session) checkBorrowed(ctx context.Context, o *Observation) error {
-	for _, live := range o.Components {
-		if live.Lender == "" {
-			continue
-		}
-		// Any other failure is reported by the probe at the end.
-		if err := s.Probe(ctx, live, live.Kinds[0]); errors.Is(err, errTooOld) {
-			return err
-		}
-	}
-	return nil
-}
-
 // webhookStatus tells apart the ways in which the API server fails to call a webhook.
 func webhookStatus(err error) juju.Status {
 	text := err.Error()
