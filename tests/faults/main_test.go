@@ -7,6 +7,7 @@ package faults_test
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -21,15 +22,20 @@ var whole = os.Getenv("FAULTS") == "all"
 
 func TestMain(m *testing.M) { sandbox.Main(m) }
 
+// setting reads a number from the environment.
+func setting(t *testing.T, name string, otherwise uint64) uint64 {
+	value, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fmt.Sprint(otherwise)), 10, 64)
+	require.NoError(t, err, name)
+	return value
+}
+
 // seeded returns the same numbers for a test whichever others run.
 func seeded(t *testing.T) *rand.Rand {
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("FAULTS_SEED"), "1"), 10, 64)
-	require.NoError(t, err, "FAULTS_SEED")
 	var stream uint64
 	for _, b := range []byte(t.Name()) {
 		stream = stream*31 + uint64(b)
 	}
-	return rand.New(rand.NewPCG(seed, stream))
+	return rand.New(rand.NewPCG(setting(t, "FAULTS_SEED", 1), stream))
 }
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }

@@ -65,21 +65,44 @@ func (s *scenario) writes() []request {
 	return slices.DeleteFunc(slices.Clone(s.undisturbed.requests), func(id request) bool { return !id.writes() })
 }
 
-// TestIsolated kills the charm just after one write of a fresh start, so that
-// only ordinary hooks deal with what that leaves.
+// A faultCase is one fault at one request.
+type faultCase struct {
+	request
+	fault
+}
+
+// TestIsolated deals a single fault to a fresh start, so that only ordinary
+// hooks deal with what it leaves.
 func TestIsolated(t *testing.T) {
 	for _, s := range allOr(refresh) {
 		t.Run(s.name, func(t *testing.T) {
 			s.observe(t)
-			for i, write := range sample(seeded(t), 1, s.writes()) {
+			for i, c := range s.isolatedCases(seeded(t), setting(t, "FAULTS_PAIRS", 8)) {
 				t.Run(fmt.Sprint(i), func(t *testing.T) {
-					if missed := s.disturb(s.fresh(t), only(map[request]fault{write: killsAfter})); len(missed) > 0 {
-						t.Logf("this run converged without %s, so nothing was cut", write)
+					if missed := s.disturb(s.fresh(t), only(map[request]fault{c.request: c.fault})); len(missed) > 0 {
+						t.Logf("this run converged without %s, so nothing was dealt", c.request)
 						return
 					}
-					t.Logf("covered %s: 1 cut, after %s", t.Name(), write)
+					t.Logf("covered %s: %s at %s", t.Name(), c.name, c.request)
 				})
 			}
 		})
 	}
+}
+
+// isolatedCases are a kill after each write, which leaves every state that a
+// hook can stop in, and in the whole run also some of the other pairs.
+func (s *scenario) isolatedCases(random *rand.Rand, pairs uint64) []faultCase {
+	var cuts, others []faultCase
+	for _, id := range s.undisturbed.requests {
+		for _, f := range s.faults() {
+			if f == killsAfter && id.writes() {
+				cuts = append(cuts, faultCase{id, f})
+			} else if whole && f.fits(id) {
+				others = append(others, faultCase{id, f})
+			}
+		}
+	}
+	random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+	return append(sample(random, 1, cuts), others[:min(pairs, uint64(len(others)))]...)
 }
