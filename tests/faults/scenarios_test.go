@@ -64,6 +64,11 @@ var (
 		name:    "job-kinds",
 		prepare: func(r *rig) { r.running("job-kinds=tfjob,pytorchjob") },
 		begin:   func(r *rig) error { return errOf(r.App.Config(r.Ctx, harness.Options("job-kinds=tfjob,jaxjob"))) },
+		reset: func(r *rig) {
+			r.step(errOf(r.App.Config(r.Ctx, harness.Options("job-kinds=tfjob,pytorchjob"))))
+			r.settle()
+			r.Drained()
+		},
 	}
 	// This stops short of Juju's own sweep, which would hide what the charm left.
 	removal = &scenario{

@@ -28,22 +28,22 @@ func checkTrust(w *harness.World) (int, error) {
 	if err != nil {
 		return 0, nil
 	}
-	served := map[string]*x509.Certificate{}
+	served := map[string][]*x509.Certificate{}
 	for _, pod := range pods.Items {
 		if !kube.Ready(pod) {
 			continue
 		}
-		if cert, err := servedAt(pod.Status.PodIP); err == nil {
-			served[pod.Name] = cert
+		if chain, err := servedAt(pod.Status.PodIP); err == nil {
+			served[pod.Name] = chain
 		}
 	}
 	// Only a bundle that stood from before the handshakes until after them says anything.
 	if again, err := configs.Get(w.Ctx, harness.V1Webhooks, metav1.GetOptions{}); err != nil || again.ResourceVersion != config.ResourceVersion {
 		return 0, nil
 	}
-	for pod, cert := range served {
+	for pod, chain := range served {
 		for _, hook := range config.Webhooks {
-			if err := verify(cert, hook.ClientConfig); err != nil {
+			if err := verify(chain, hook.ClientConfig); err != nil {
 				return 0, fmt.Errorf("webhook %s does not trust pod %s: %w", hook.Name, pod, err)
 			}
 		}
@@ -52,18 +52,21 @@ func checkTrust(w *harness.World) (int, error) {
 }
 
 // servedAt makes a fresh connection, as the API server's open ones would hide a change.
-func servedAt(ip string) (*x509.Certificate, error) {
+func servedAt(ip string) ([]*x509.Certificate, error) {
 	address := net.JoinHostPort(ip, strconv.Itoa(workload.WebhookPort))
 	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: time.Second}, "tcp", address, &tls.Config{InsecureSkipVerify: true})
 	if err != nil {
 		return nil, err
 	}
-	return conn.ConnectionState().PeerCertificates[0], conn.Close()
+	return conn.ConnectionState().PeerCertificates, conn.Close()
 }
 
-func verify(cert *x509.Certificate, client admissionv1.WebhookClientConfig) error {
-	roots := x509.NewCertPool()
+func verify(chain []*x509.Certificate, client admissionv1.WebhookClientConfig) error {
+	roots, intermediates := x509.NewCertPool(), x509.NewCertPool()
 	roots.AppendCertsFromPEM(client.CABundle)
-	_, err := cert.Verify(x509.VerifyOptions{Roots: roots, DNSName: client.Service.Name + "." + client.Service.Namespace + ".svc"})
+	for _, cert := range chain[1:] {
+		intermediates.AddCert(cert)
+	}
+	_, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates, DNSName: client.Service.Name + "." + client.Service.Namespace + ".svc"})
 	return err
 }
