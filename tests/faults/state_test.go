@@ -34,6 +34,8 @@ var accidents = [][]string{
 	{"metadata", "managedFields"},
 	{"metadata", "annotations", kube.Prefix + "digest"},
 	{"metadata", "annotations", "deployment.kubernetes.io/revision"},
+	// Relating Loki shows for good how old an image's Pebble is. A wrong lesson would change the command.
+	{"metadata", "annotations", kube.Prefix + "launches"},
 	{"spec", "clusterIP"},
 	{"spec", "clusterIPs"},
 	{"spec", "template", "metadata", "annotations", kube.Prefix + "certificate"},
