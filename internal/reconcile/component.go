@@ -45,6 +45,7 @@ func (r *run) planComponent(ctx context.Context, o *Observation, live *Live) (*c
 		Memory:         r.recall(o, live),
 		Targets:        r.wishes.LogTargets,
 		Withheld:       r.withheld(live),
+		ReplacesOthers: slices.ContainsFunc(live.Pods, inherited),
 		MeshPolicy:     r.wishes.Meshed && o.served[kube.AuthorizationPolicy],
 		Scraped:        r.wishes.Scraped,
 		HasSleepAction: r.kubeMinor >= 30,
@@ -81,6 +82,11 @@ func (r *run) planComponent(ctx context.Context, o *Observation, live *Live) (*c
 		c.wanted = append(c.wanted, Write{Object: object, stage: c.stageOf(object.Ref)})
 	}
 	return c, nil
+}
+
+// inherited picks out the Python charm's pods, until they are told to stop.
+func inherited(pod corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && workload.CertificateOf(pod.ObjectMeta) == ""
 }
 
 // recall returns the Deployment's memory, with what this run adds to it.

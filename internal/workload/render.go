@@ -20,6 +20,8 @@ type Spec struct {
 	Targets map[string]pebble.LogTarget
 	// Withheld are enabled kinds whose webhooks must wait for pods that handle them.
 	Withheld []string
+	// ReplacesOthers is set while pods serve that this charm did not start.
+	ReplacesOthers bool
 	// MeshPolicy asks for an AuthorizationPolicy.
 	MeshPolicy bool
 	// Scraped is set while a Prometheus is related.

@@ -9,6 +9,10 @@ spec:
   replicas: {{json .Config.Replicas}}
   revisionHistoryLimit: 3
   paused: false
+  {{- if .ReplacesOthers}}
+  # Those pods stop at once, so the Service must lead to their successors first.
+  minReadySeconds: 2
+  {{- end}}
   selector:
     matchLabels:
       control-plane: {{json .Selector}}

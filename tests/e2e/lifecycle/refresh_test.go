@@ -21,6 +21,9 @@ import (
 )
 
 func TestRefreshFromThePythonCharm(t *testing.T) {
+	// One refresh sees too few submissions to judge a rate of 1% by.
+	var total harness.Traffic
+	defer func() { require.Less(t, len(total.Failed)*100, max(total.Sent, 1), total.Failed) }()
 	for _, c := range []struct {
 		track, name string
 		options     standin.RefreshOptions
@@ -38,7 +41,8 @@ func TestRefreshFromThePythonCharm(t *testing.T) {
 
 			traffic := w.UnderTraffic("pytorchjob", func() { w.Refresh(c.options) })
 			w.Active()
-			require.Less(t, len(traffic.Failed)*100, traffic.Sent, traffic.Failed)
+			total.Sent, total.Failed = total.Sent+traffic.Sent, append(total.Failed, traffic.Failed...)
+			require.Zero(t, w.Operator().Deployment().Spec.MinReadySeconds, "later rollouts would be slower")
 			require.NotRegexp(t, "x509|tls:", fmt.Sprint(traffic.Failed))
 
 			after := w.Metadata("", kept...)
@@ -93,6 +97,7 @@ func TestARefreshThatBlocksStillLosesNoJob(t *testing.T) {
 func TestRefreshFromTheSidecarCharm(t *testing.T) {
 	w := harness.New(t)
 	w.InstallPython(harness.AppName, "1.7")
+	w.Until("the old charm's CRD is served", func() error { return w.Submit("pytorchjob") })
 	stored := w.Create(w.Example("pytorchjob"))
 	w.Refresh(standin.RefreshOptions{})
 	w.Active()
