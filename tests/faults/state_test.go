@@ -34,8 +34,6 @@ var accidents = [][]string{
 	{"metadata", "managedFields"},
 	{"metadata", "annotations", kube.Prefix + "digest"},
 	{"metadata", "annotations", "deployment.kubernetes.io/revision"},
-	// Relating Loki shows for good how old an image's Pebble is. A wrong lesson would change the command.
-	{"metadata", "annotations", kube.Prefix + "launches"},
 	{"spec", "clusterIP"},
 	{"spec", "clusterIPs"},
 	{"spec", "template", "metadata", "annotations", kube.Prefix + "certificate"},
@@ -48,7 +46,8 @@ var (
 	caBundle = regexp.MustCompile(`caBundle: \S+`)
 )
 
-func stateOf(w *harness.World) state {
+// stateOf leaves out the accidents, and any fields to ignore.
+func stateOf(w *harness.World, ignore ...[]string) state {
 	w.T.Helper()
 	s := state{}
 	anonymous := strings.NewReplacer(w.Model.Name, "MODEL", w.Model.UUID, "UUID")
@@ -67,14 +66,14 @@ func stateOf(w *harness.World) state {
 			}
 			require.NoError(w.T, err)
 			for _, object := range list.Items {
-				s[anonymous.Replace(kind.Name+" "+object.GetName())] = anonymous.Replace(normalise(kind, object))
+				s[anonymous.Replace(kind.Name+" "+object.GetName())] = anonymous.Replace(normalise(kind, object, ignore))
 			}
 		}
 	}
 	return s
 }
 
-func normalise(kind kube.Kind, object unstructured.Unstructured) string {
+func normalise(kind kube.Kind, object unstructured.Unstructured, ignore [][]string) string {
 	var appliers []string
 	for _, entry := range object.GetManagedFields() {
 		if entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == kube.Predecessor {
@@ -82,7 +81,7 @@ func normalise(kind kube.Kind, object unstructured.Unstructured) string {
 		}
 	}
 	slices.Sort(appliers)
-	for _, path := range accidents {
+	for _, path := range slices.Concat(accidents, ignore) {
 		unstructured.RemoveNestedField(object.Object, path...)
 	}
 	content := object.Object
@@ -110,9 +109,9 @@ func countCertificates(encoded string) string {
 }
 
 // requireState compares object by object, for a diff that can be read.
-func requireState(w *harness.World, want state) {
+func requireState(w *harness.World, want state, ignore ...[]string) {
 	w.T.Helper()
-	have := stateOf(w)
+	have := stateOf(w, ignore...)
 	require.Equal(w.T, slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(have)))
 	for name := range want {
 		require.Equal(w.T, want[name], have[name], name)

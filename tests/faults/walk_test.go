@@ -53,7 +53,9 @@ func TestRandomWalk(t *testing.T) {
 	k.installIstio()
 	k.running()
 	k.step(errOf(k.App.AddUnit(k.Ctx)))
-	want := stateOf(k.World)
+	// Relating Loki shows for good how old an image's Pebble is.
+	learned := []string{"metadata", "annotations", kube.Prefix + "launches"}
+	want := stateOf(k.World, learned)
 
 	// Every kind of move comes once in a round, in an order of its own.
 	moves := []func(){k.hook, k.setOption, k.setKinds, k.setBadOption, k.toggleRelation, k.elect, k.drift, k.rotateCA, k.leadTwice}
@@ -72,7 +74,7 @@ func TestRandomWalk(t *testing.T) {
 	}
 	k.step(errOf(k.App.Config(k.Ctx, nil, slices.Collect(maps.Keys(k.App.Settings()))...)))
 	k.settle()
-	requireState(k.World, want)
+	requireState(k.World, want, learned)
 	t.Logf("covered %s: %d moves, %d faults", t.Name(), rounds*len(moves), k.dealt)
 }
 
