@@ -1,0 +1,58 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"training-operator/internal/upstream"
+)
+
+// Names for Cluster.Program. Packaged programs, such as kubectl, busybox,
+// prometheus and promtool, go by their usual names.
+const (
+	ProgramHookTool  = "hooktool"
+	ProgramOperator  = "training-operator"
+	ProgramTrainer   = "trainer"
+	ProgramJobSet    = "jobset"
+	ProgramPebble    = "pebble"
+	ProgramPebble125 = "pebble-1.25"
+	// ProgramPebbleNoHTTPS is a Pebble from before the --https flag.
+	ProgramPebbleNoHTTPS = "pebble-1.17"
+)
+
+func pebble(version string) upstream.Module {
+	return upstream.Module{Main: "github.com/canonical/pebble/cmd/pebble", Version: version}
+}
+
+func (in *installer) goPrograms(ctx context.Context, needs []Need) error {
+	modules := map[string]upstream.Module{
+		ProgramOperator:      upstream.Operator,
+		ProgramPebble:        pebble("v1.28.0"),
+		ProgramPebble125:     pebble("v1.25.0"),
+		ProgramPebbleNoHTTPS: pebble("v1.17.0"),
+	}
+	if slices.Contains(needs, NeedTrainer) {
+		modules[ProgramTrainer], modules[ProgramJobSet] = upstream.Trainer, upstream.JobSet
+	}
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		m := modules[name]
+		binary := path.Base(m.Main)
+		doing := fmt.Sprintf("building %s %s (once; this can take minutes)", binary, m.Version)
+		dir, err := in.once("go/"+binary+"-"+m.Version, doing, func(dir string) error {
+			env := []string{"CGO_ENABLED=0", "GOBIN=" + dir}
+			if m.Toolchain != "" {
+				env = append(env, "GOTOOLCHAIN="+m.Toolchain)
+			}
+			return run(ctx, in.CacheDir, env, "go", "install", "-trimpath", m.Main+"@"+m.Version)
+		})
+		if err != nil {
+			return err
+		}
+		in.Programs[name] = filepath.Join(dir, binary)
+	}
+	return nil
+}
