@@ -16,11 +16,18 @@ import (
 
 const dispatch = "dispatch"
 
-const manifest = `bases:
-  - name: ubuntu
-    channel: "24.04"
-    architectures: [%s]
-`
+// bases are the Ubuntu releases that the charm runs on, the preferred one first.
+// Juju refuses a refresh to a charm that lacks the deployed one, and the Python
+// charm has been on each.
+var bases = []string{"24.04", "22.04", "20.04"}
+
+func manifest(arch string) []byte {
+	text := []byte("bases:\n")
+	for _, base := range bases {
+		text = fmt.Appendf(text, "  - name: ubuntu\n    channel: %q\n    architectures: [%s]\n", base, arch)
+	}
+	return text
+}
 
 // Files maps paths in the charm to their content.
 type Files map[string][]byte
@@ -47,7 +54,7 @@ func Charm(ctx context.Context, root, arch string) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	files["manifest.yaml"] = fmt.Appendf(nil, manifest, arch)
+	files["manifest.yaml"] = manifest(arch)
 	return files, files.add(root, "metadata.yaml", "config.yaml", "actions.yaml")
 }
 

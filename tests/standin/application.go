@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,9 @@ type DeployOptions struct {
 	Config map[string]string
 	// Units is 1 if zero. Unit 0 leads.
 	Units int
+	// Base is an Ubuntu release such as "20.04"; the charm's first if empty.
+	// With SkipHooks it may be one that the charm lacks.
+	Base string
 	// SkipHooks creates the application as if another charm had installed it.
 	// No hook runs, nor does stop at the first Refresh.
 	SkipHooks bool
@@ -29,7 +33,8 @@ type Application struct {
 	Name  string
 	Model *Model
 
-	address, token string
+	address, base string
+	refusals      refusals
 
 	// mu guards what follows, and the state of the units and relations.
 	mu        sync.Mutex
@@ -44,6 +49,8 @@ type Application struct {
 	logs      []LogLine
 	runs      []Run
 	faults    faults
+	// tokenAnchor is the Secret that a rotated token is bound to.
+	token, tokenAnchor string
 }
 
 // Deploy creates an application from a packed charm and runs its first hooks.
@@ -56,7 +63,10 @@ func (m *Model) Deploy(ctx context.Context, name, charmPath string, options Depl
 	if err := charm.ValidateName(name); err != nil {
 		return nil, fmt.Errorf("cannot deploy %s: %w", name, err)
 	}
-	a := &Application{Name: name, Model: m, charm: archive}
+	a := &Application{Name: name, Model: m, charm: archive, base: cmp.Or(options.Base, archive.bases()[0])}
+	if err := archive.supports(a.base); err != nil && !options.SkipHooks {
+		return nil, fmt.Errorf("cannot deploy %s: %w", name, err)
+	}
 	if a.settings, err = archive.Config().ParseSettingsStrings(options.Config); err != nil {
 		return nil, fmt.Errorf("cannot deploy %s: %w", name, err)
 	}
@@ -173,6 +183,10 @@ func (a *Application) switchCharm(next *archive) error {
 	defer a.mu.Unlock()
 	if from, to := a.charm.Meta().Name, next.Meta().Name; from != to {
 		return fmt.Errorf("its charm is %s, not %s", from, to)
+	}
+	// Juju lets only a charm with containers change its base.
+	if err := next.supports(a.base); err != nil && len(next.Meta().Containers) == 0 {
+		return err
 	}
 	for _, r := range a.relations {
 		was, now := a.charm.Meta().CombinedRelations()[r.Endpoint], next.Meta().CombinedRelations()[r.Endpoint]

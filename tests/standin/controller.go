@@ -40,6 +40,7 @@ type Controller struct {
 	mu       sync.Mutex
 	charms   map[string]*archive
 	contexts map[string]*hookContext
+	pods     sync.Map // the ID that juju-exec sends, to a pod
 }
 
 // NewController returns a controller for the cluster that admin reaches; its
@@ -76,10 +77,13 @@ func NewController(admin *rest.Config, hookTool, workDir string) (*Controller, e
 	return c, nil
 }
 
-// Close stops answering hook tools and deletes the pods. It leaves the cluster
-// as it is; see Model.Destroy.
+// Close stops answering hook tools and deletes the pods, with their processes.
+// It leaves the cluster as it is; see Model.Destroy.
 func (c *Controller) Close() error {
-	return errors.Join(c.socket.Close(), os.RemoveAll(c.dir))
+	for _, p := range c.pods.Range {
+		p.(pod).end()
+	}
+	return errors.Join(c.socket.Close(), killUnder(c.dir), os.RemoveAll(c.dir))
 }
 
 func (c *Controller) hookTool() string { return filepath.Join(c.dir, "hooktool") }

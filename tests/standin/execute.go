@@ -41,7 +41,9 @@ type hookContext struct {
 	unit   *Unit
 	event  event
 	action *actionState
-	calls  []ToolCall
+	// assignments are the variables that a juju-exec command sets.
+	assignments []string
+	calls       []ToolCall
 	// writes holds relation-set's changes until the process exits 0.
 	writes map[bagID]Bag
 }

@@ -10,6 +10,7 @@ type faults struct {
 	kubeconfig string
 	onToolCall func(ToolCall) error
 	onStatus   func(StatusChange)
+	noGoals    bool
 }
 
 func (a *Application) currentFaults() faults {
@@ -66,4 +67,19 @@ func (u *Unit) Kill() error {
 		return fmt.Errorf("cannot kill a hook of %s: none is running", u.Name)
 	}
 	return syscall.Kill(-u.processGroup, syscall.SIGKILL)
+}
+
+// BreakGoalState makes goal-state fail, as one dangling cross-model reference does.
+func (a *Application) BreakGoalState(on bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.faults.noGoals = on
+}
+
+// Vanish leaves the relation in relation-ids while every other tool answers
+// "permission denied" for it, as after remove-saas or a forced removal.
+func (r *Relation) Vanish(on bool) {
+	r.app.mu.Lock()
+	defer r.app.mu.Unlock()
+	r.vanished = on
 }

@@ -50,12 +50,17 @@ func packFixture(t *testing.T, endpoints string) string {
 
 func deploy(t *testing.T, options standin.DeployOptions) *standin.Application {
 	t.Helper()
+	return deployIn(t, standin.ModelOptions{}, options)
+}
+
+func deployIn(t *testing.T, modelOptions standin.ModelOptions, options standin.DeployOptions) *standin.Application {
+	t.Helper()
 	t.Parallel()
 	c := sandbox.Get(t)
 	controller, err := standin.NewController(c.Config, c.Programs[sandbox.ProgramHookTool], c.WorkDir)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, controller.Close()) })
-	model, err := controller.AddModel(t.Context(), "m"+strings.ToLower(rand.Text()), standin.ModelOptions{})
+	model, err := controller.AddModel(t.Context(), "m"+strings.ToLower(rand.Text()), modelOptions)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, model.Destroy(context.Background())) })
 	app, err := model.Deploy(t.Context(), "app", packFixture(t, provides), options)

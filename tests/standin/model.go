@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http/httptest"
@@ -37,6 +38,11 @@ type ModelOptions struct {
 	// ListBrokenRelations keeps a relation in relation-ids during its
 	// relation-broken hook, as early releases of Juju 3.4 do.
 	ListBrokenRelations bool
+	// IgnoreDisableWebhook has the labelling webhook label objects even if they
+	// have model.juju.is/disable-webhook, as a later Juju might.
+	IgnoreDisableWebhook bool
+	// JujuExec puts juju-exec in each pod, so a charm may run between a test's steps.
+	JujuExec bool
 }
 
 // A Model is a namespace with applications.
@@ -47,6 +53,7 @@ type Model struct {
 	options    ModelOptions
 	webhook    *httptest.Server
 	apps       sync.Map // name to *Application
+	refusals   refusals
 }
 
 // AddModel creates the namespace and returns once Juju's labelling webhook is in effect.
@@ -70,10 +77,11 @@ func (m *Model) labels() labels.Set {
 
 // Destroy is `juju destroy-model --force`: without hooks, it deletes the
 // namespace and the cluster-scoped objects that have the model's labels. The
-// namespace takes some seconds to go; see WaitGone.
+// namespace takes some seconds to go; see WaitGone. A refused deletion is no
+// error; see SweepErrors.
 func (m *Model) Destroy(ctx context.Context) error {
 	defer m.webhook.Close()
-	err := m.sweep(ctx, clusterKinds, "", m.labels().String()+","+labelLifecycle+"!=persistent")
+	err := errors.Join(m.KillPods(), m.sweepCollections(ctx))
 	if err == nil {
 		err = m.controller.kube.CoreV1().Namespaces().Delete(ctx, m.Name, metav1.DeleteOptions{})
 	}

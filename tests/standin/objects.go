@@ -6,52 +6,13 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
-
-func v1Resource(group, name string) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: group, Version: "v1", Resource: name}
-}
-
-// The kinds that Juju deletes by label.
-var (
-	clusterKinds = []schema.GroupVersionResource{
-		v1Resource("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
-		v1Resource("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
-		v1Resource("apiextensions.k8s.io", "customresourcedefinitions"),
-		v1Resource(rbacv1.GroupName, "clusterrolebindings"), v1Resource(rbacv1.GroupName, "clusterroles"),
-	}
-	namespacedKinds = []schema.GroupVersionResource{
-		v1Resource(rbacv1.GroupName, "rolebindings"), v1Resource(rbacv1.GroupName, "roles"),
-		v1Resource("apps", "deployments"), v1Resource("apps", "statefulsets"), v1Resource("apps", "daemonsets"),
-		v1Resource("", "serviceaccounts"), v1Resource("", "services"), v1Resource("", "configmaps"), v1Resource("", "secrets"),
-		v1Resource("networking.k8s.io", "ingresses"),
-	}
-)
-
-func (m *Model) sweep(ctx context.Context, kinds []schema.GroupVersionResource, namespace, selector string) error {
-	for _, kind := range kinds {
-		client := m.controller.metadata.Resource(kind).Namespace(namespace)
-		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: selector})
-		if err != nil {
-			return fmt.Errorf("cannot list %s: %w", kind.Resource, err)
-		}
-		for _, item := range list.Items {
-			if err := client.Delete(ctx, item.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-				return fmt.Errorf("cannot delete %s %s: %w", kind.Resource, item.Name, err)
-			}
-		}
-	}
-	return nil
-}
 
 func (a *Application) objectMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: labels.Set{labelName: a.Name, labelManagedBy: "juju"}}
@@ -103,25 +64,9 @@ func (a *Application) createObjects(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const month = 30 * 24 * 60 * 60
-	token, err := core.ServiceAccounts(ns).CreateToken(ctx, a.Name,
-		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(month))}}, opts)
-	if err != nil {
-		return err
-	}
-	a.address, a.token = service.Spec.ClusterIP, token.Status.Token
-	return nil
-}
-
-// deleteObjects removes Juju's own objects, then those that the webhook labelled.
-func (a *Application) deleteObjects(ctx context.Context) error {
-	m := a.Model
-	return errors.Join(
-		m.sweep(ctx, namespacedKinds, m.Name, labels.Set(a.objectMeta("").Labels).String()),
-		m.sweep(ctx, clusterKinds, "", labels.Set(a.clusterMeta().Labels).String()),
-		m.sweep(ctx, namespacedKinds, m.Name, m.createdBy(a.Name).String()),
-		m.sweep(ctx, clusterKinds, "", m.createdBy(a.Name).String()),
-	)
+	a.address = service.Spec.ClusterIP
+	a.token, err = a.issueToken(ctx, nil)
+	return err
 }
 
 // SetRights changes the application's RBAC as trust does and waits until that
@@ -166,6 +111,6 @@ func (a *Application) User() string { return a.Model.userPrefix() + a.Name }
 // RESTConfig returns the charm's own credentials.
 func (a *Application) RESTConfig() *rest.Config {
 	config := rest.AnonymousClientConfig(a.Model.controller.config)
-	config.BearerToken = a.token
+	config.BearerToken = locked(a, func() string { return a.token })
 	return config
 }

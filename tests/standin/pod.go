@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +26,22 @@ const (
 type archive struct {
 	*charm.CharmArchive
 	dir string
+}
+
+// bases lists Ubuntu releases, of which CheckMeta has found at least one.
+func (a *archive) bases() []string {
+	var releases []string
+	for _, base := range a.Manifest().Bases {
+		releases = append(releases, base.Channel.Track)
+	}
+	return releases
+}
+
+func (a *archive) supports(base string) error {
+	if slices.Contains(a.bases(), base) {
+		return nil
+	}
+	return fmt.Errorf(`base "ubuntu@%s" not supported by charm, the charm supported bases are: ubuntu@%s`, base, strings.Join(a.bases(), ", ubuntu@"))
 }
 
 func (c *Controller) unpack(path string) (*archive, error) {
@@ -71,7 +88,7 @@ func (u *Unit) toolsDir() string { return "/var/lib/juju/tools/" + u.tag() }
 // buildPod lays out a fresh root directory with the given charm.
 func (u *Unit) buildPod(packed *archive) error {
 	model := u.app.Model
-	err := os.RemoveAll(u.Root)
+	err := errors.Join(u.killPod(), os.RemoveAll(u.Root))
 	for _, dir := range []string{"/tmp", "/dev", accountDir, u.toolsDir(), u.charmDir()} {
 		err = errors.Join(err, os.MkdirAll(u.Root+dir, 0o755))
 	}
@@ -87,6 +104,9 @@ func (u *Unit) buildPod(packed *archive) error {
 	)
 	for _, name := range toolNames() {
 		err = errors.Join(err, os.Link(model.controller.hookTool(), filepath.Join(u.Root, u.toolsDir(), name)))
+	}
+	if model.options.JujuExec {
+		err = errors.Join(err, u.installJujuExec())
 	}
 	if err != nil {
 		return fmt.Errorf("cannot build the pod of %s, which takes root: %w", u.Name, err)
@@ -125,9 +145,12 @@ func (h *hookContext) environment(id string) ([]string, error) {
 		"JUJU_CHARM_HTTP_PROXY=", "JUJU_CHARM_HTTPS_PROXY=", "JUJU_CHARM_FTP_PROXY=", "JUJU_CHARM_NO_PROXY=",
 		"KUBERNETES_SERVICE_HOST=" + api.Hostname(), "KUBERNETES_SERVICE_PORT=" + api.Port(),
 	}
-	if h.action == nil {
+	switch {
+	case e.name == JujuExec:
+		env = append(env, h.assignments...)
+	case h.action == nil:
 		env = append(env, "JUJU_DISPATCH_PATH=hooks/"+e.name, "JUJU_HOOK_NAME="+e.name)
-	} else {
+	default:
 		env = append(env, "JUJU_DISPATCH_PATH=actions/"+e.name, "JUJU_HOOK_NAME=",
 			"JUJU_ACTION_NAME="+e.name, "JUJU_ACTION_UUID="+id, "JUJU_ACTION_TAG=action-"+id)
 	}

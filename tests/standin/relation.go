@@ -26,6 +26,7 @@ type Relation struct {
 
 	app         *Application
 	remoteUnits []string
+	vanished    bool
 	bags        map[string]Bag // by the name of a unit or an application
 }
 
@@ -88,7 +89,7 @@ func (r *Relation) catchUp() []event {
 // teardown lists the hooks with which a unit leaves the relation.
 func (r *Relation) teardown(u *Unit) []event {
 	var events []event
-	for _, name := range r.remoteUnits {
+	for _, name := range slices.Sorted(slices.Values(r.remoteUnits)) {
 		e := r.event(departed, name)
 		if u.dying {
 			e.departingUnit = u.Name

@@ -17,8 +17,16 @@ const maxBagSize = 16 << 20
 
 func (in invocation) relationID() string { return cmp.Or(in.flags["-r"], in.flags["--relation"]) }
 
-// relation resolves -r, of which Juju reads only the number.
 func (h *hookContext) relation(in invocation) (*Relation, error) {
+	r, err := h.findRelation(in)
+	if err == nil && r.vanished {
+		return nil, errors.New("permission denied")
+	}
+	return r, err
+}
+
+// findRelation resolves -r, of which Juju reads only the number.
+func (h *hookContext) findRelation(in invocation) (*Relation, error) {
 	id := in.relationID()
 	if id == "" {
 		if h.event.relation == nil {

@@ -114,6 +114,9 @@ func (h *hookContext) jujuLog(in invocation) (any, error) {
 }
 
 func (h *hookContext) goalState(invocation) (any, error) {
+	if h.unit.app.faults.noGoals {
+		return nil, errors.New(`saas application "remote-0" not found`)
+	}
 	type goals map[string]map[string]string
 	goal := func(status string) map[string]string {
 		return map[string]string{"status": status, "since": time.Now().UTC().Format("2006-01-02 15:04:05Z")}

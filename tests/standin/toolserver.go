@@ -32,9 +32,14 @@ func (c *Controller) serveTools() {
 		go func() {
 			defer func() { _ = conn.Close() }()
 			// Writing fails only if the hook was killed.
-			if out, err := c.answer(conn); err != nil {
+			out, err := c.answer(conn)
+			var exit *HookError
+			switch {
+			case errors.As(err, &exit):
+				_, _ = conn.Write(append([]byte{byte(exit.Run.ExitCode)}, out...))
+			case err != nil:
 				_, _ = fmt.Fprintf(conn, "\x01ERROR %v\n", err)
-			} else {
+			default:
 				_, _ = io.WriteString(conn, "\x00"+out)
 			}
 		}()
@@ -53,6 +58,9 @@ func (c *Controller) answer(conn net.Conn) (string, error) {
 	fields := strings.SplitN(rest, "\x00", n+1)
 	if n < 1 || len(fields) != n+1 {
 		return "", errors.New("cannot parse the request")
+	}
+	if path.Base(fields[0]) == JujuExec {
+		return c.jujuExec(id, fields[1:n])
 	}
 	c.mu.Lock()
 	h := c.contexts[id]

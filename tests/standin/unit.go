@@ -34,6 +34,8 @@ type Unit struct {
 	dying, leaving, dead bool
 	alsoLeads            bool
 	processGroup         int
+	// endPod drops what juju-exec runs or has queued.
+	endPod context.CancelFunc
 	// known holds the relations, and their remote units, that hooks have announced.
 	known map[*Relation]map[string]bool
 }
@@ -128,7 +130,7 @@ func (u *Unit) drain(ctx context.Context) ([]Run, error) {
 		}
 		run, err := u.execute(ctx, &hookContext{unit: u, event: e})
 		runs = append(runs, run)
-		u.finish(e, err == nil)
+		err = errors.Join(err, u.finish(e, err == nil))
 		if err != nil {
 			return runs, err
 		}
@@ -160,7 +162,7 @@ func (u *Unit) begin(e event) error {
 	return nil
 }
 
-func (u *Unit) finish(e event, passed bool) {
+func (u *Unit) finish(e event, passed bool) error {
 	u.app.mu.Lock()
 	defer u.app.mu.Unlock()
 	switch {
@@ -170,7 +172,9 @@ func (u *Unit) finish(e event, passed bool) {
 		delete(u.known, e.relation)
 	case e.name == "remove" && u.leaving:
 		u.app.bury(u)
+		return u.killPod()
 	}
+	return nil
 }
 
 func (u *Unit) leads() bool { return u.app.leader == u || u.alsoLeads }

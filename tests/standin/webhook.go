@@ -55,6 +55,9 @@ func (m *Model) startWebhook(ctx context.Context) error {
 			AdmissionReviewVersions: []string{"v1"},
 		}},
 	}
+	if m.options.IgnoreDisableWebhook {
+		configuration.Webhooks[0].ObjectSelector = nil
+	}
 	kube := m.controller.kube
 	if _, err := kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(ctx, configuration, metav1.CreateOptions{}); err != nil {
 		return err

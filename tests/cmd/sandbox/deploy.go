@@ -26,7 +26,8 @@ func deploy(ctx context.Context, c *sandbox.Cluster, config map[string]string) (
 		return nil, err
 	}
 	model, err := controller.AddModel(ctx, modelName, standin.ModelOptions{
-		Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+		Labels:   map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+		JujuExec: true,
 	})
 	if err != nil {
 		return nil, err

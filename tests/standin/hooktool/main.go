@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -21,10 +22,8 @@ func main() {
 		check("launch the charm", launch(os.Args[1], os.Args[2], os.Args[3]))
 		return
 	}
-	if os.Getenv("JUJU_AGENT_SOCKET_NETWORK") != "unix" {
-		check("use JUJU_AGENT_SOCKET_NETWORK", syscall.EINVAL)
-	}
-	request := []byte(os.Getenv("JUJU_CONTEXT_ID") + "\x00" + strconv.Itoa(len(os.Args)) + "\x00")
+	address, context := agentAddress()
+	request := []byte(context + "\x00" + strconv.Itoa(len(os.Args)) + "\x00")
 	wantsInput := false
 	for i, arg := range os.Args {
 		request = append(append(request, arg...), 0)
@@ -38,7 +37,7 @@ func main() {
 
 	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	check("open a socket", err)
-	check("reach the agent", syscall.Connect(fd, &syscall.SockaddrUnix{Name: os.Getenv("JUJU_AGENT_SOCKET_ADDRESS")}))
+	check("reach the agent", syscall.Connect(fd, &syscall.SockaddrUnix{Name: address}))
 	agent := os.NewFile(uintptr(fd), "agent")
 	_, err = agent.Write(request)
 	check("write to the agent", err)
@@ -56,6 +55,25 @@ func main() {
 	_, err = out.Write(answer[1:])
 	check("print the answer", err)
 	os.Exit(int(answer[0]))
+}
+
+// agentAddress comes from the hook's environment or, for juju-exec, from the pod.
+func agentAddress() (address, context string) {
+	context = os.Getenv("JUJU_CONTEXT_ID")
+	if !strings.HasSuffix(os.Args[0], "juju-exec") {
+		if os.Getenv("JUJU_AGENT_SOCKET_NETWORK") != "unix" {
+			check("use JUJU_AGENT_SOCKET_NETWORK", syscall.EINVAL)
+		}
+		return os.Getenv("JUJU_AGENT_SOCKET_ADDRESS"), context
+	}
+	if context != "" {
+		_, _ = os.Stderr.WriteString("ERROR juju-exec cannot be called from within a hook\n")
+		os.Exit(2)
+	}
+	content, err := os.ReadFile("/var/lib/juju/exec-socket")
+	check("find the agent", err)
+	address, context, _ = strings.Cut(string(content), " ")
+	return address, context
 }
 
 func check(doing string, err error) {
