@@ -1,3 +1,4 @@
+# Two ranks. Rank 1 reaches rank 0 at the address that the operator puts in TF_CONFIG.
 apiVersion: kubeflow.org/v1
 kind: TFJob
 metadata:
@@ -5,11 +6,23 @@ metadata:
 spec:
   tfReplicaSpecs:
     Worker:
-      replicas: 1
+      replicas: 2
       restartPolicy: OnFailure
       template:
         spec:
           containers:
             - name: tensorflow
               image: docker.io/library/busybox:1.36
-              command: [sh, -c, 'echo "hello from $HOSTNAME"']
+              command:
+                - sh
+                - -c
+                - |
+                  rank=${HOSTNAME##*-}
+                  workers=$(echo "$TF_CONFIG" | grep -o '[^"]*\.svc[^"]*')
+                  size=$(echo "$workers" | wc -l) first=$(echo "$workers" | head -n 1)
+                  echo "hello from rank $rank of $size"
+                  if [ "$rank" = 0 ]; then
+                    nc -l -p "${first#*:}" -e echo "rank 0 answers"
+                  else
+                    until nc "${first%:*}" "${first#*:}" 2>/dev/null; do sleep 1; done
+                  fi

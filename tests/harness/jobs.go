@@ -19,12 +19,18 @@ import (
 // V1Kinds are the default job-kinds.
 var V1Kinds = []string{"pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob"}
 
-// Example returns examples/KIND.yaml in the jobs' namespace. edits are pairs of
-// old and new text.
+// Example returns the smallest job of a kind, from fixtures/KIND.yaml, in the
+// jobs' namespace. edits are pairs of old and new text.
 func (w *World) Example(kind string, edits ...string) *unstructured.Unstructured {
 	w.T.Helper()
+	return w.JobFrom("tests/harness/fixtures/"+kind+".yaml", edits...)
+}
+
+// JobFrom is Example for any file of the checkout.
+func (w *World) JobFrom(path string, edits ...string) *unstructured.Unstructured {
+	w.T.Helper()
 	job := &unstructured.Unstructured{}
-	require.NoError(w.T, yaml.Unmarshal([]byte(strings.NewReplacer(edits...).Replace(w.File("examples/"+kind+".yaml"))), job))
+	require.NoError(w.T, yaml.Unmarshal([]byte(strings.NewReplacer(edits...).Replace(w.File(path))), job))
 	job.SetNamespace(w.Jobs)
 	return job
 }
@@ -85,6 +91,12 @@ func (w *World) Await(job *unstructured.Unstructured, condition string) {
 	w.K("-n", job.GetNamespace(), "wait", job.GetKind()+"/"+job.GetName(), "--for=condition="+condition, "--timeout=90s")
 }
 
+// AwaitSuccess waits until a job has succeeded, whatever its kind calls that.
+func (w *World) AwaitSuccess(job *unstructured.Unstructured) {
+	w.T.Helper()
+	w.Await(job, map[bool]string{true: "Complete", false: "Succeeded"}[job.GetKind() == "TrainJob"])
+}
+
 // A Job is a user's job that must survive whatever a test does.
 type Job struct {
 	*unstructured.Unstructured
@@ -127,7 +139,7 @@ func (j Job) Finish() {
 	j.w.T.Helper()
 	j.Intact()
 	j.w.K("-n", j.GetNamespace(), "exec", j.pod.Name, "--", "touch", "/dev/shm/done")
-	j.w.Await(j.Unstructured, map[bool]string{true: "Complete", false: "Succeeded"}[j.GetKind() == "TrainJob"])
+	j.w.AwaitSuccess(j.Unstructured)
 }
 
 // Traffic is what became of steady submissions.

@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -22,7 +24,8 @@ type recipe struct {
 	Layers          [][]file
 	Entrypoint, Cmd []string
 	User            string
-	Aliases         []string
+	// LibrariesOf names a program that pods bring along, and so need the libraries of.
+	LibrariesOf string
 }
 
 // A file is a program from the installation, a symbolic link, literal content,
@@ -48,6 +51,13 @@ func (c *Cluster) assemble(ctx context.Context, name string, r recipe) (string, 
 			return "", err
 		}
 		r.Layers = append([][]file{base}, r.Layers...)
+	}
+	if r.LibrariesOf != "" {
+		libraries, err := librariesOf(ctx, c.Programs[r.LibrariesOf])
+		if err != nil {
+			return "", err
+		}
+		r.Layers = append(r.Layers, libraries...)
 	}
 	key := fmt.Appendf(nil, "%s %+v", name, r)
 	for _, layer := range r.Layers {
@@ -96,6 +106,36 @@ func (c *Cluster) shellLayer(ctx context.Context) ([]file, error) {
 	return layer, nil
 }
 
+var libraryPattern = regexp.MustCompile(`(/\S+) \(0x`)
+
+// librariesOf returns a layer with the loader and the libraries that a program
+// uses on this machine, or no layer for a static one.
+func librariesOf(ctx context.Context, program string) ([][]file, error) {
+	loader, err := loaderOf(program)
+	if loader == "" {
+		return nil, err
+	}
+	listing, err := exec.CommandContext(ctx, "ldd", program).Output()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the libraries of %s: %w", program, err)
+	}
+	// ldd leaves the loader out if nothing else is needed.
+	paths := []string{loader}
+	for _, match := range libraryPattern.FindAllSubmatch(listing, -1) {
+		paths = append(paths, string(match[1]))
+	}
+	slices.Sort(paths)
+	var layer []file
+	for _, path := range slices.Compact(paths) {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read a library of %s: %w", program, err)
+		}
+		layer = append(layer, file{Path: path[1:], Mode: 0o755, Content: string(content)})
+	}
+	return [][]file{layer}, nil
+}
+
 // imageArchive builds what `docker save` would. Layers stay uncompressed,
 // which makes importing them several times quicker.
 func (c *Cluster) imageArchive(name string, r recipe) ([]byte, error) {
@@ -116,7 +156,7 @@ func (c *Cluster) imageArchive(name string, r recipe) ([]byte, error) {
 			"config": map[string]any{"Entrypoint": r.Entrypoint, "Cmd": r.Cmd, "User": r.User, "Env": []string{imagePath}},
 			"rootfs": map[string]any{"type": "layers", "diff_ids": digests},
 		},
-		"manifest.json": []map[string]any{{"Config": "config.json", "RepoTags": append(r.Aliases, name), "Layers": paths}},
+		"manifest.json": []map[string]any{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}},
 	} {
 		content, err := json.Marshal(document)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -56,7 +56,7 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 		if err := c.await(groupCtx, "containerd", dial("unix", containerdSocket)); err != nil {
 			return err
 		}
-		return c.LoadImage(groupCtx, imagePause, ImageBusybox, ImageDefault)
+		return c.LoadImage(groupCtx, imagePause, ImageBusybox, ImageAlpine, ImageDefault, ImageKubectl)
 	})
 	group.Go(func() error {
 		if err := c.await(groupCtx, "etcd", dial("tcp", strings.TrimPrefix(etcdURL, "http://"))); err != nil {
@@ -67,10 +67,13 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if err := c.start("kubelet", "kube-controller-manager", "kube-scheduler"); err != nil {
+	if err := c.start("kubelet", "kube-controller-manager", "kube-scheduler", "coredns"); err != nil {
 		return err
 	}
 	if err := c.await(ctx, "the node", c.nodeReady); err != nil {
+		return err
+	}
+	if err := c.await(ctx, "the node's storage", c.offerStorage); err != nil {
 		return err
 	}
 	// kube-proxy backs off for seconds if it starts before the node exists.
@@ -78,6 +81,9 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 		return err
 	}
 	if err := c.await(ctx, "kube-proxy", dial("tcp", apiServiceIP+":443")); err != nil {
+		return err
+	}
+	if err := c.await(ctx, "CoreDNS", dial("tcp", NodeIP+":53")); err != nil {
 		return err
 	}
 	return c.await(ctx, "the controllers", func(ctx context.Context) error {
@@ -95,14 +101,18 @@ func (c *Cluster) nodeReady(ctx context.Context) error {
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			release, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
-			if err == nil {
-				c.Minor = int(release.Minor())
-			}
-			return err
+			return nil
 		}
 	}
 	return fmt.Errorf("its conditions are %v", node.Status.Conditions)
+}
+
+// offerStorage lets in pods that request ephemeral storage, as an MPIJob's
+// launcher does. This kubelet cannot measure any, and keeps what it is told.
+func (c *Cluster) offerStorage(ctx context.Context) error {
+	const patch = `{"status": {"capacity": {"ephemeral-storage": "1Ti"}, "allocatable": {"ephemeral-storage": "1Ti"}}}`
+	_, err := c.Clientset.CoreV1().Nodes().Patch(ctx, NodeName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+	return err
 }
 
 func dial(network, address string) func(context.Context) error {
@@ -158,7 +168,7 @@ func (c *Cluster) start(names ...string) error {
 		if err != nil {
 			return fmt.Errorf("cannot open the log of %s: %w", name, err)
 		}
-		cmd := exec.Command(c.Programs[name], argsOf(name)...)
+		cmd := exec.Command(c.Programs[name], c.argsOf(name)...)
 		cmd.Stdout, cmd.Stderr, cmd.Dir = log, log, stateDir
 		// Memory is cheaper here than the garbage collector's share of few cores.
 		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GOGC=300"}

@@ -31,8 +31,6 @@ type Cluster struct {
 	Config    *rest.Config
 	Clientset kubernetes.Interface
 	Dynamic   dynamic.Interface
-	// Minor is the minor version of Kubernetes, such as 34.
-	Minor int
 	// WorkDir is scratch space that vanishes with the sandbox.
 	WorkDir  string
 	BootTime time.Duration

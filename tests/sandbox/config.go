@@ -74,6 +74,8 @@ enforceNodeAllocatable: []
 failSwapOn: false
 localStorageCapacityIsolation: false
 resolvConf: ""
+clusterDNS: [` + NodeIP + `]
+clusterDomain: cluster.local
 featureGates: {KubeletInUserNamespace: true}
 # Images cannot be pulled again, and pressure is the machine's, not the node's.
 imageGCHighThresholdPercent: 100
@@ -82,6 +84,17 @@ serializeImagePulls: false
 registryPullQPS: 0
 kubeAPIQPS: 500
 kubeAPIBurst: 1000
+`
+
+// corefile has no cache, so a name works as soon as its pod is ready, and no
+// upstream, so any other name is refused at once.
+const corefile = `cluster.local:53 in-addr.arpa:53 {
+  bind ` + NodeIP + `
+  errors
+  kubernetes cluster.local in-addr.arpa {
+    kubeconfig ` + stateDir + `/kubeconfig sandbox
+  }
+}
 `
 
 const auditPolicy = `apiVersion: audit.k8s.io/v1
@@ -116,6 +129,7 @@ func writeConfig(in Installation) error {
 		"runc":                      runcWrapper,
 		"cni/conf/sandbox.conflist": cniConfig,
 		"kubelet.yaml":              kubeletConfig,
+		"Corefile":                  corefile,
 		"audit-policy.yaml":         auditPolicy,
 	} {
 		if err := os.WriteFile(state(name), []byte(content), 0o755); err != nil {
@@ -128,6 +142,7 @@ func writeConfig(in Installation) error {
 // componentArgs holds each component's command line; $S is the state directory.
 var componentArgs = map[string]string{
 	"containerd": "--config=$S/containerd.toml",
+	"coredns":    "-conf=$S/Corefile",
 	"etcd": "--data-dir=$S/etcd --unsafe-no-fsync --logger=zap --heartbeat-interval=20 --election-timeout=100" +
 		" --listen-client-urls=" + etcdURL + " --advertise-client-urls=" + etcdURL,
 	"kube-apiserver": "--etcd-servers=" + etcdURL + " --advertise-address=" + NodeIP + " --service-cluster-ip-range=" + serviceRange + `
@@ -146,8 +161,12 @@ var componentArgs = map[string]string{
 		--conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 --cluster-cidr=` + podRange,
 }
 
-func argsOf(component string) []string {
-	return strings.Fields(strings.ReplaceAll(componentArgs[component], "$S", stateDir))
+func (c *Cluster) argsOf(component string) []string {
+	args := strings.Fields(strings.ReplaceAll(componentArgs[component], "$S", stateDir))
+	if component == apiServer && c.Minor >= 34 {
+		args = append(args, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
+	return args
 }
 
 // prepareEnvironment puts the matching kubectl first, and drops proxies, which

@@ -21,10 +21,12 @@ const (
 	ImageDistroless = "sandbox.test/training-operator:distroless"
 	// ImageCrashing is a rock whose /manager prints CrashLine and exits 1.
 	ImageCrashing = "sandbox.test/training-operator:crashing"
-	// ImageBusybox has a shell and tools. It is loaded at boot, also as ImageAlpine.
+	// ImageBusybox has a shell and tools. It is loaded at boot, as are the next two.
 	ImageBusybox = "docker.io/library/busybox:1.36"
 	// ImageAlpine is what the operator uses for PyTorch workers' init container.
 	ImageAlpine = "docker.io/library/alpine:3.10"
+	// ImageKubectl is what the operator uses to copy kubectl into an MPIJob's launcher.
+	ImageKubectl = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest"
 
 	// ImageTrainer and ImageJobSet are distroless. They and ImageTrainerRock,
 	// which has Pebble 1.28, require NeedTrainer.
@@ -42,6 +44,15 @@ const (
 	ImageService = "image-manager"
 )
 
+// alpineShell gives `sh -c` the nslookup of Alpine 3.10, which succeeds if any
+// search domain has the name. A newer busybox fails unless all do, and its
+// shell may prefer its own tools to those on PATH.
+const alpineShell = `#!/bin/sh
+[ "$1" = -c ] || exec /bin/sh "$@"
+nslookup() { /bin/nslookup "$@" | grep -A1 '^Name:'; }
+eval "$2"
+`
+
 func recipeFor(name string) (recipe, bool) {
 	program := func(name string) file { return file{Path: "manager", Program: name} }
 	crash := file{Path: "manager", Mode: 0o755, Content: "#!/bin/sh\necho starting\necho '" + CrashLine + "' >&2\nexit 1\n"}
@@ -54,7 +65,9 @@ func recipeFor(name string) (recipe, bool) {
 		ImageDistroless:  distroless(program(ProgramOperator)),
 		ImageTrainer:     distroless(program(ProgramTrainer)),
 		ImageJobSet:      distroless(program(ProgramJobSet)),
-		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, Aliases: []string{ImageAlpine}},
+		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, LibrariesOf: "kubectl"},
+		ImageAlpine:      {Shell: true, Cmd: []string{"sh"}, Layers: [][]file{{{Path: "usr/bin/sh", Mode: 0o755, Content: alpineShell}}}},
+		ImageKubectl:     {Shell: true, Cmd: []string{"cp", "/bin/kubectl", "/opt/kube/kubectl"}, Layers: [][]file{{{Path: "bin/kubectl", Program: "kubectl"}}}},
 		imagePause:       {Shell: true, Entrypoint: []string{"/bin/sleep", "2147483647"}},
 	}[name]
 	return r, ok
@@ -95,9 +108,7 @@ func (c *Cluster) LoadImage(ctx context.Context, names ...string) error {
 		if _, err := c.ctr(ctx, "import", archive); err != nil {
 			return err
 		}
-		for _, name := range append(r.Aliases, name) {
-			c.loaded[name] = true
-		}
+		c.loaded[name] = true
 	}
 	return nil
 }

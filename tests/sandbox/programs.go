@@ -5,6 +5,7 @@ import (
 	"context"
 	"debug/elf"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -21,6 +22,7 @@ func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
 	if err != nil {
 		return fmt.Errorf("cannot use KUBERNETES_VERSION, give a release such as %s: %w", DefaultKubernetesVersion, err)
 	}
+	in.Minor = int(want.Minor())
 	var missing []string
 	for _, name := range []string{"etcd", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"} {
 		if found := lookPath(name); found != "" && suitsKubernetes(ctx, name, found, want) {
@@ -37,8 +39,7 @@ func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
 		if lookPath("micromamba") == "" {
 			return unsupported("%s for Kubernetes %s (put them on PATH, or install micromamba to have them fetched)", strings.Join(missing, ", "), release)
 		}
-		return run(ctx, in.CacheDir, nil, "micromamba", "create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge",
-			"kubernetes-server="+release, "kubernetes-client="+release, "etcd")
+		return in.condaForge(ctx, dir, "kubernetes-server="+release, "kubernetes-client="+release, "etcd")
 	})
 	if err != nil {
 		return err
@@ -47,6 +48,27 @@ func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
 		in.Programs[name] = filepath.Join(dir, "bin", name)
 	}
 	return nil
+}
+
+const coreDNSVersion = "1.8.4"
+
+func (in *installer) coreDNS(ctx context.Context, _ []Need) error {
+	if in.adopt([]string{"coredns"}, searchPath()) {
+		return nil
+	}
+	dir, err := in.once("coredns-"+coreDNSVersion, "fetching CoreDNS "+coreDNSVersion, func(dir string) error {
+		if lookPath("micromamba") == "" {
+			return unsupported("coredns (put it on PATH, or install micromamba to have it fetched)")
+		}
+		return in.condaForge(ctx, dir, "coredns="+coreDNSVersion)
+	})
+	in.Programs["coredns"] = filepath.Join(dir, "bin", "coredns")
+	return err
+}
+
+func (in *installer) condaForge(ctx context.Context, dir string, packages ...string) error {
+	args := []string{"create", "-y", "-q", "-p", dir, "--override-channels", "-c", "conda-forge"}
+	return run(ctx, in.CacheDir, nil, "micromamba", append(args, packages...)...)
 }
 
 var releasePattern = regexp.MustCompile(`\d+\.\d+\.\d+`)
@@ -191,10 +213,22 @@ func findIn(dirs []string, name string) string {
 }
 
 func isStatic(path string) bool {
+	loader, err := loaderOf(path)
+	return err == nil && loader == ""
+}
+
+// loaderOf returns the dynamic loader that a program asks for, if any.
+func loaderOf(path string) (string, error) {
 	f, err := elf.Open(path)
 	if err != nil {
-		return false
+		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
+	for _, p := range f.Progs {
+		if p.Type == elf.PT_INTERP {
+			name, err := io.ReadAll(p.Open())
+			return strings.TrimRight(string(name), "\x00"), err
+		}
+	}
+	return "", nil
 }

@@ -78,6 +78,9 @@ func TestPodServesASecret(t *testing.T) {
 		require.NoError(t, c.AddHost("web.default.svc", service.Spec.ClusterIP))
 		eventually(t, "from the secret", fetch("http://web.default.svc"))
 	})
+	t.Run("by its name, to pods", func(t *testing.T) {
+		eventually(t, "from the secret", kubectl(t, "exec", "web", "--", "wget", "-qO-", "http://web.default.svc"))
+	})
 	t.Run("through a port-forward", func(t *testing.T) {
 		cmd := exec.CommandContext(t.Context(), "kubectl", "port-forward", "web", ":80")
 		cmd.Env = c.Environ()
@@ -121,6 +124,12 @@ func TestImages(t *testing.T) {
 		eventually(t, tc.want, kubectl(t, "logs", tc.name))
 	}
 	eventually(t, "ImagePull", kubectl(t, "get", "pod", "absent"))
+}
+
+func TestMutatingAdmissionPoliciesFrom134(t *testing.T) {
+	resources, err := kubectl(t, "api-resources", "--api-group=admissionregistration.k8s.io")()
+	require.NoError(t, err)
+	require.Equal(t, sandbox.Get(t).Minor >= 34, strings.Contains(resources, "mutatingadmissionpolicies"))
 }
 
 func TestAuditSurvivesAnAPIServerRestart(t *testing.T) {

@@ -55,6 +55,8 @@ type Installation struct {
 	CacheDir string
 	// Charm is the packed charm; it is empty under WithoutCharm.
 	Charm string
+	// Minor is the minor version of Kubernetes, such as 34.
+	Minor int
 	// Programs maps a program's name to its path.
 	Programs map[string]string
 }
@@ -82,7 +84,7 @@ func Setup(ctx context.Context, progress io.Writer, needs ...Need) (*Installatio
 
 	// Report everything that the machine lacks at once, before the slow builds.
 	var missing []string
-	for _, step := range []func(context.Context, []Need) error{in.kubernetes, in.debianPrograms, in.netfilter} {
+	for _, step := range []func(context.Context, []Need) error{in.kubernetes, in.coreDNS, in.debianPrograms, in.netfilter} {
 		var lack *UnsupportedError
 		if err := step(ctx, needs); errors.As(err, &lack) {
 			missing = append(missing, lack.Missing...)

@@ -42,6 +42,8 @@ func (d demo) run(ctx context.Context, c *sandbox.Cluster) (int, error) {
 		{"get", "pods", "-n", modelName},
 		{"apply", "-f", filepath.Join(c.RepoRoot, d.example)},
 		{"wait", d.job, "--for=condition=" + d.condition, "--timeout=3m"},
+		// A PyTorchJob has succeeded once its master has, a moment before its worker.
+		{"wait", "pods", "-l", d.pods, "--for=jsonpath={.status.phase}=Succeeded"},
 		{"logs", "-l", d.pods, "--prefix", "--tail=-1"},
 	} {
 		fmt.Printf("\n$ kubectl %s\n", strings.ReplaceAll(strings.Join(args, " "), c.RepoRoot+"/", ""))

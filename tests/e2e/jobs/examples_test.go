@@ -1,0 +1,47 @@
+package jobs_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"training-operator/tests/harness"
+)
+
+func testExamples(t *testing.T, w *harness.World) {
+	files := harness.Must(filepath.Glob(filepath.Join(w.RepoRoot, "examples/*job.yaml")))
+	require.Len(t, files, len(allKinds))
+	var jobs []*unstructured.Unstructured
+	for _, file := range files {
+		jobs = append(jobs, w.Create(w.JobFrom("examples/"+filepath.Base(file))))
+	}
+	for _, job := range jobs {
+		t.Run(job.GetKind(), func(t *testing.T) { requireTwoRanks(w.In(t), job) })
+	}
+}
+
+// requireTwoRanks waits for an example to succeed, and for proof that its pods met.
+func requireTwoRanks(w *harness.World, job *unstructured.Unstructured) {
+	w.AwaitSuccess(job)
+	want := []string{"hello from rank 0 of 2", "hello from rank 1 of 2", "rank 0 answers"}
+	if job.GetKind() == "MPIJob" {
+		want = []string{"rank 0 of 2 on hello-mpi-worker-0", "rank 1 of 2 on hello-mpi-worker-1"}
+	}
+	w.Until("both ranks have spoken", func() error {
+		var log string
+		for _, pod := range w.PodsOf(job, 1) {
+			// An MPIJob's workers are being deleted, and have nothing to say.
+			text, _ := w.TryK("-n", pod.Namespace, "logs", pod.Name)
+			log += text + "\n"
+		}
+		for _, line := range want {
+			if !strings.Contains(log, line) {
+				return harness.Want(false, log)
+			}
+		}
+		return nil
+	})
+}
