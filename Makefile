@@ -1,8 +1,10 @@
 ARCH ?= amd64
 BENCH ?= .
+CHARM ?= dist/training-operator_$(ARCH).charm
+TRACKS ?= 1.7,1.8,1.9
 SANDBOX = go run ./tests/cmd/sandbox
 
-.PHONY: charm images test unit lint demo demo-v2 sandbox sandbox-v2 bench faults clean
+.PHONY: charm images test test-juju unit lint demo demo-v2 sandbox sandbox-v2 bench faults clean
 
 charm: ## Pack dist/training-operator_$(ARCH).charm
 	go run ./internal/cmd/pack -arch $(ARCH) -o dist/training-operator_$(ARCH).charm
@@ -14,6 +16,9 @@ images: ## List every image that an air-gapped install needs
 test: unit ## Run the unit and end-to-end tests
 	$(SANDBOX) setup all
 	go test -count=1 -p 2 -timeout 60m ./tests/...
+
+test-juju: charm ## Test with the juju and kubectl on PATH; see docs/first-run.md
+	go test ./tests/juju -count=1 -v -timeout 150m -charm $(abspath $(CHARM)) -arch $(ARCH) -tracks '$(TRACKS)'
 
 unit: ## Run only the tests that need no cluster
 	go test $(if $(CI),-race) ./charm/... ./internal/... ./manifests/...

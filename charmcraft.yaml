@@ -1,10 +1,15 @@
 # Name, endpoints, options and actions are in metadata.yaml, config.yaml and
 # actions.yaml, which charmcraft adds by itself.
 type: charm
-base: ubuntu@24.04
+# charmcraft packs one archive for each base, whereas `make charm` lists all three
+# in one. To refresh an application, take the archive with the application's base.
 platforms:
-  amd64:
-  arm64:
+  ubuntu@24.04:amd64:
+  ubuntu@24.04:arm64:
+  ubuntu@22.04:amd64:
+  ubuntu@22.04:arm64:
+  ubuntu@20.04:amd64:
+  ubuntu@20.04:arm64:
 parts:
   payload:
     plugin: nil

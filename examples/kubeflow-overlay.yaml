@@ -1,5 +1,7 @@
-# Swaps this charm into the Charmed Kubeflow bundle, and adds observability:
+# Deploys the Charmed Kubeflow bundle into an EMPTY model with this charm in place
+# of Canonical's, and adds a collector for its metrics, logs and dashboard:
 #   make charm && juju deploy kubeflow --trust --overlay examples/kubeflow-overlay.yaml
+# Where Kubeflow already runs, use `juju refresh` instead: see docs/upgrading.md.
 applications:
   training-operator:
     charm: ../dist/training-operator_amd64.charm
@@ -8,12 +10,12 @@ applications:
     trust: true
     options:
       replicas: 2
-  grafana-agent-k8s:
-    charm: grafana-agent-k8s
-    channel: 1/stable
+  opentelemetry-collector-k8s:
+    charm: opentelemetry-collector-k8s
+    channel: 2/stable
     scale: 1
     trust: true
 relations:
-  - [training-operator:metrics-endpoint, grafana-agent-k8s:metrics-endpoint]
-  - [training-operator:grafana-dashboard, grafana-agent-k8s:grafana-dashboards-consumer]
-  - [training-operator:logging, grafana-agent-k8s:logging-provider]
+  - [training-operator:metrics-endpoint, opentelemetry-collector-k8s:metrics-endpoint]
+  - [training-operator:grafana-dashboard, opentelemetry-collector-k8s:grafana-dashboards-consumer]
+  - [training-operator:logging, opentelemetry-collector-k8s:receive-loki-logs]

@@ -16,7 +16,7 @@ variable "base" {
 }
 
 variable "channel" {
-  description = "The channel to take the charm from."
+  description = "The Charmhub channel to take the charm from."
   type        = string
   default     = "latest/edge"
 }
@@ -28,13 +28,13 @@ variable "revision" {
 }
 
 variable "config" {
-  description = "Options, as listed in docs/reference.md."
+  description = "Options. Those in docs/reference.md exist only after a refresh to this charm."
   type        = map(string)
   default     = {}
 }
 
 variable "resources" {
-  description = "Passed on to Juju. The charm has no resources: images are options."
+  description = "Passed on to Juju. This charm has no resources: images are options."
   type        = map(string)
   default     = null
 }

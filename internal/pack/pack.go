@@ -21,7 +21,8 @@ const dispatch = "dispatch"
 // charm has been on each.
 var bases = []string{"24.04", "22.04", "20.04"}
 
-func manifest(arch string) []byte {
+// Manifest returns the charm's manifest.yaml.
+func Manifest(arch string) []byte {
 	text := []byte("bases:\n")
 	for _, base := range bases {
 		text = fmt.Appendf(text, "  - name: ubuntu\n    channel: %q\n    architectures: [%s]\n", base, arch)
@@ -54,7 +55,7 @@ func Charm(ctx context.Context, root, arch string) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	files["manifest.yaml"] = manifest(arch)
+	files["manifest.yaml"] = Manifest(arch)
 	return files, files.add(root, "metadata.yaml", "config.yaml", "actions.yaml")
 }
 

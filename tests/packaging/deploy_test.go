@@ -11,6 +11,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/juju/charm/v12"
 	"github.com/stretchr/testify/require"
+	"gopkg.in/yaml.v3"
+
+	"training-operator/internal/pack"
 )
 
 // A small part of the Charmed Kubeflow bundle.
@@ -45,8 +48,28 @@ func TestBundleOverlay(t *testing.T) {
 	require.NoError(t, bundle.Verify(nil, nil, nil))
 }
 
+func TestCharmcraftPacksTheSameBases(t *testing.T) {
+	var recipe struct {
+		Base      string
+		Platforms map[string]any
+	}
+	require.NoError(t, yaml.Unmarshal(read("charmcraft.yaml"), &recipe))
+	require.Empty(t, recipe.Base, "charmcraft refuses a base beside platforms that name theirs")
+	var packed []string
+	for _, arch := range []string{"amd64", "arm64"} {
+		var releases []string
+		for _, base := range must(charm.ReadManifest(bytes.NewReader(pack.Manifest(arch)))).Bases {
+			require.Equal(t, []string{arch}, base.Architectures)
+			releases = append(releases, base.Channel.Track)
+			packed = append(packed, base.Name+"@"+base.Channel.Track+":"+arch)
+		}
+		require.Equal(t, []string{"24.04", "22.04", "20.04"}, releases)
+	}
+	require.ElementsMatch(t, packed, slices.Collect(maps.Keys(recipe.Platforms)))
+}
+
 func terraformBlocks(t *testing.T, file string) map[string]*hclsyntax.Body {
-	parsed, problems := hclsyntax.ParseConfig(read("terraform/"+file), file, hcl.InitialPos)
+	parsed, problems := hclsyntax.ParseConfig(read(file), file, hcl.InitialPos)
 	require.Empty(t, problems)
 	blocks := map[string]*hclsyntax.Body{}
 	for _, block := range parsed.Body.(*hclsyntax.Body).Blocks {
@@ -55,19 +78,35 @@ func terraformBlocks(t *testing.T, file string) map[string]*hclsyntax.Body {
 	return blocks
 }
 
-func TestTerraformModule(t *testing.T) {
-	require.Contains(t, terraformBlocks(t, "main.tf"), "juju_application.training_operator")
-	require.Equal(t, []string{"app_name", "base", "channel", "config", "model_name", "resources", "revision"}, slices.Sorted(maps.Keys(terraformBlocks(t, "variables.tf"))))
-
+func TestTerraformModules(t *testing.T) {
 	meta := must(charm.ReadMeta(bytes.NewReader(read("metadata.yaml"))))
-	outputs := terraformBlocks(t, "outputs.tf")
-	require.Contains(t, outputs, "app_name")
-	for name, endpoints := range map[string]map[string]charm.Relation{"provides": meta.Provides, "requires": meta.Requires} {
-		value, problems := outputs[name].Attributes["value"].Expr.Value(nil)
-		require.Empty(t, problems)
-		require.Len(t, value.AsValueMap(), len(endpoints))
-		for endpoint := range endpoints {
-			require.Equal(t, endpoint, value.AsValueMap()[strings.ReplaceAll(endpoint, "-", "_")].AsString())
-		}
+	for dir, module := range map[string]struct{ provider, argument, variable string }{
+		"terraform":    {">= 0.14.0, < 1.0.0", "model", "model_name"},
+		"terraform/v1": {">= 1.0.0", "model_uuid", "model_uuid"},
+	} {
+		t.Run(dir, func(t *testing.T) {
+			main := terraformBlocks(t, dir+"/main.tf")
+			provider, problems := main[""].Blocks[0].Body.Attributes["juju"].Expr.Value(nil)
+			require.Empty(t, problems)
+			require.Equal(t, module.provider, provider.GetAttr("version").AsString())
+			require.Contains(t, main["juju_application.training_operator"].Attributes, module.argument)
+
+			want := []string{"app_name", "base", "channel", "config", module.variable, "resources", "revision"}
+			require.Equal(t, want, slices.Sorted(maps.Keys(terraformBlocks(t, dir+"/variables.tf"))))
+			for _, name := range want {
+				require.Contains(t, string(read(dir+"/main.tf")), "= var."+name+"\n")
+			}
+
+			outputs := terraformBlocks(t, dir+"/outputs.tf")
+			require.Contains(t, outputs, "app_name")
+			for name, endpoints := range map[string]map[string]charm.Relation{"provides": meta.Provides, "requires": meta.Requires} {
+				value, problems := outputs[name].Attributes["value"].Expr.Value(nil)
+				require.Empty(t, problems)
+				require.Len(t, value.AsValueMap(), len(endpoints))
+				for endpoint := range endpoints {
+					require.Equal(t, endpoint, value.AsValueMap()[strings.ReplaceAll(endpoint, "-", "_")].AsString())
+				}
+			}
+		})
 	}
 }

@@ -39,6 +39,7 @@ type Application struct {
 	// mu guards what follows, and the state of the units and relations.
 	mu        sync.Mutex
 	charm     *archive
+	revision  int
 	settings  charm.Settings
 	units     []*Unit
 	leader    *Unit
@@ -195,5 +196,6 @@ func (a *Application) switchCharm(next *archive) error {
 		}
 	}
 	a.charm, a.settings = next, next.Config().FilterSettings(a.settings)
+	a.revision++
 	return nil
 }

@@ -36,6 +36,19 @@ func locked[T any](a *Application, get func() T) T {
 	return get()
 }
 
+// Applications returns the model's applications, by name.
+func (m *Model) Applications() []*Application {
+	var apps []*Application
+	for _, a := range m.apps.Range {
+		apps = append(apps, a.(*Application))
+	}
+	slices.SortFunc(apps, func(a, b *Application) int { return strings.Compare(a.Name, b.Name) })
+	return apps
+}
+
+// Revision counts the application's refreshes.
+func (a *Application) Revision() int { return locked(a, func() int { return a.revision }) }
+
 // Units returns the units that are not dead, by ordinal.
 func (a *Application) Units() []*Unit {
 	return locked(a, func() []*Unit { return slices.Clone(a.units) })

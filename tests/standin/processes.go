@@ -56,8 +56,7 @@ func (u *Unit) killPod() error {
 // fails until a pod is replaced.
 func (m *Model) KillPods() error {
 	var err error
-	for _, value := range m.apps.Range {
-		a := value.(*Application)
+	for _, a := range m.Applications() {
 		for _, u := range a.Units() {
 			err = errors.Join(err, locked(a, u.killPod))
 		}

@@ -152,3 +152,16 @@ func (a *Application) Remove(ctx context.Context) ([]Run, error) {
 	a.Model.apps.CompareAndDelete(a.Name, a)
 	return runs, a.deleteObjects(ctx)
 }
+
+// ForceRemove is `juju remove-application --force` at its worst: no hook runs.
+func (a *Application) ForceRemove(ctx context.Context) error {
+	var err error
+	a.mu.Lock()
+	for _, u := range slices.Clone(a.units) {
+		a.bury(u)
+		err = errors.Join(err, u.killPod())
+	}
+	a.mu.Unlock()
+	a.Model.apps.CompareAndDelete(a.Name, a)
+	return errors.Join(err, a.deleteObjects(ctx))
+}

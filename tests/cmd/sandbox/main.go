@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"training-operator/tests/sandbox"
+	"training-operator/tests/standin/cli"
 )
 
 const usage = `Usage: sandbox COMMAND
@@ -21,13 +21,8 @@ const usage = `Usage: sandbox COMMAND
 `
 
 func main() {
-	var code int
-	var err error
-	if filepath.Base(os.Args[0]) == "juju" {
-		code, err = callJuju(os.Args[1:])
-	} else {
-		code, err = run(strings.Join(os.Args[1:], " "))
-	}
+	cli.RunIfJuju()
+	code, err := run(strings.Join(os.Args[1:], " "))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 		code = 1

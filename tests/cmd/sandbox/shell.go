@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"time"
 
 	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
+	"training-operator/tests/standin/cli"
 )
 
 const updateStatusInterval = 5 * time.Minute
@@ -34,17 +34,10 @@ func shell(ctx context.Context, c *sandbox.Cluster) (int, error) {
 		// A failed hook is a good reason to want a shell.
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 	}
-	self, err := os.Executable()
-	if err == nil {
-		err = os.Symlink(self, filepath.Join(c.WorkDir, "juju"))
-	}
-	if err == nil {
-		err = serveJuju(ctx, app)
-	}
-	if err != nil {
+	if err := (&cli.Server{Current: app.Model}).Serve(ctx, c.WorkDir); err != nil {
 		return 1, fmt.Errorf("cannot provide the juju command: %w", err)
 	}
-	go tick(ctx, app)
+	go tick(ctx, app.Model)
 
 	fmt.Print(welcome)
 	cmd := exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"))
@@ -60,16 +53,20 @@ func shell(ctx context.Context, c *sandbox.Cluster) (int, error) {
 }
 
 // tick fires update-status, or retries a failed hook, as an idle agent does.
-func tick(ctx context.Context, app *standin.Application) {
+func tick(ctx context.Context, model *standin.Model) {
 	for range time.Tick(updateStatusInterval) {
-		var err error
-		if unit := app.Unit(0); unit.Status().State == "error" {
-			_, err = unit.Retry(ctx)
-		} else {
-			_, err = app.UpdateStatus(ctx)
-		}
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "sandbox:", err)
+		for _, app := range model.Applications() {
+			for _, unit := range app.Units() {
+				var err error
+				if unit.Status().State == "error" {
+					_, err = unit.Retry(ctx)
+				} else {
+					_, err = unit.RunHook(ctx, "update-status")
+				}
+				if err != nil {
+					fmt.Fprintln(os.Stderr, "sandbox:", err)
+				}
+			}
 		}
 	}
 }
