@@ -1,0 +1,103 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// A Selection is some objects of one kind: those with the labels, or the one with the name.
+type Selection struct {
+	Kind                    Kind
+	Namespace, Labels, Name string
+	// MetadataOnly spares the API server from sending specs, schemas and keys.
+	MetadataOnly bool
+}
+
+func (s Selection) collection() Ref { return s.Kind.Ref(s.Namespace, "") }
+
+func (s Selection) query() url.Values {
+	if s.Name != "" {
+		return url.Values{"fieldSelector": {"metadata.name=" + s.Name}}
+	}
+	return url.Values{"labelSelector": {s.Labels}}
+}
+
+func (s Selection) accept(asMetadata string) string {
+	if s.MetadataOnly {
+		return acceptJSON + asMetadata
+	}
+	return acceptJSON
+}
+
+// Select reads the objects as they are now, and the resource version to watch
+// from. That is empty if the cluster does not serve the kind.
+func Select[T any](ctx context.Context, c *Client, s Selection) (objects []T, version string, err error) {
+	body, err := c.do(ctx, request{
+		action: "list " + s.collection().String(), method: http.MethodGet, path: s.collection().path(), accept: s.accept(asMetaList), query: s.query(),
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, "", nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	list, err := decode[struct {
+		Metadata metav1.ListMeta
+		Items    []T
+	}](s.collection(), body)
+	if err != nil {
+		return nil, "", err
+	}
+	return list.Items, list.Metadata.ResourceVersion, nil
+}
+
+// Follow reports each change after a resource version, and bookmarks, until the
+// API server ends the request.
+func Follow[T any](ctx context.Context, c *Client, s Selection, version string, visit func(watch.EventType, T)) error {
+	call := c.rest.Get().AbsPath(s.collection().path()).SetHeader("Accept", s.accept(asMeta)).MaxRetries(0).
+		Param("watch", "true").Param("allowWatchBookmarks", "true").Param("resourceVersion", version)
+	for name, values := range s.query() {
+		call.Param(name, values[0])
+	}
+	stream, err := call.Stream(ctx)
+	if err == nil {
+		defer func() { _ = stream.Close() }()
+		err = followEvents(stream, visit)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot watch %s: %w", s.collection(), err)
+	}
+	return nil
+}
+
+func followEvents[T any](stream io.Reader, visit func(watch.EventType, T)) error {
+	for decoder := json.NewDecoder(stream); ; {
+		var event struct {
+			Type   watch.EventType
+			Object json.RawMessage
+		}
+		if err := decoder.Decode(&event); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if event.Type == watch.Error {
+			failure := new(apierrors.StatusError)
+			err := json.Unmarshal(event.Object, &failure.ErrStatus)
+			return errors.Join(failure, err)
+		}
+		var object T
+		if err := json.Unmarshal(event.Object, &object); err != nil {
+			return err
+		}
+		visit(event.Type, object)
+	}
+}
