@@ -14,7 +14,9 @@ reconcile:
     after purge-crds. Needs the leader.
   additionalProperties: false
 list-jobs:
-  description: Lists the newest jobs with their state and age, and counts all that match.
+  description: >-
+    Lists the newest jobs with their state, age, GPUs and the reason if they are
+    stuck, and counts all that match.
   params:
     namespace:
       type: string
@@ -24,18 +26,202 @@ list-jobs:
       type: string
       default: ""
       description: Only jobs of this kind, such as `pytorchjob`.
+    name:
+      type: string
+      default: ""
+      description: Only jobs with this name.
     state:
       type: string
       default: ""
       description: >-
-        Only jobs that are `created`, `running`, `restarting`, `suspended`,
-        `succeeded` or `failed`.
+        Only jobs in these states, separated by commas: `created`, `queued`,
+        `running`, `restarting`, `suspended`, `succeeded` or `failed`.
+    older-than:
+      type: string
+      default: ""
+      description: >-
+        Only jobs created at least this long ago, such as `30d` or `12h`.
+    newer-than:
+      type: string
+      default: ""
+      description: Only jobs created less than this long ago.
     limit:
       type: integer
       default: 50
       minimum: 0
       maximum: 500
-      description: How many jobs to list, at most 500. The totals count them all.
+      description: >-
+        How many jobs to list, at most 500. The totals count them all.
+  additionalProperties: false
+explain-job:
+  description: >-
+    Says why a job is stuck or has failed, and what to do. Shows its pods, its
+    recent warnings and a crashed container's last lines.
+  params:
+    name:
+      type: string
+      description: The job's name.
+    namespace:
+      type: string
+      default: ""
+      description: The job's namespace. Empty to look in all.
+    kind:
+      type: string
+      default: ""
+      description: The job's kind, if several jobs have the name.
+  required: [name]
+  additionalProperties: false
+smoke-test:
+  description: >-
+    Runs a small job of each enabled kind to its end, reports the times,
+    explains a failure, and deletes those jobs. Use `--wait=5m`.
+  params:
+    kind:
+      type: string
+      default: ""
+      description: Only this kind.
+    namespace:
+      type: string
+      default: ""
+      description: >-
+        Where to run the jobs. Empty for watch-namespace, or else the model's
+        namespace, or `default` if the model's pod security refuses them.
+    image:
+      type: string
+      default: ""
+      description: >-
+        An image in which to run `true`. Empty for each controller's own image,
+        which the cluster has already.
+    timeout:
+      type: integer
+      default: 180
+      minimum: 1
+      maximum: 420
+      description: Seconds to wait for the jobs, at most 420.
+  additionalProperties: false
+suspend-jobs:
+  description: >-
+    Suspends unfinished jobs. Their pods end, and work that they have not saved
+    is lost. Leaves Kueue's jobs alone. Only previews, unless dry-run is false.
+  params:
+    namespace:
+      type: string
+      default: ""
+      description: Only jobs in this namespace.
+    kind:
+      type: string
+      default: ""
+      description: Only jobs of this kind, such as `pytorchjob`.
+    name:
+      type: string
+      default: ""
+      description: Only jobs with this name.
+    state:
+      type: string
+      default: ""
+      description: Only jobs in these states, as for list-jobs.
+    older-than:
+      type: string
+      default: ""
+      description: >-
+        Only jobs created at least this long ago, such as `30d` or `12h`.
+    newer-than:
+      type: string
+      default: ""
+      description: Only jobs created less than this long ago.
+    dry-run:
+      type: boolean
+      default: true
+      description: Only show which jobs would be changed.
+  additionalProperties: false
+resume-jobs:
+  description: >-
+    Resumes the jobs that suspend-jobs suspended, and no others.
+  params:
+    namespace:
+      type: string
+      default: ""
+      description: Only jobs in this namespace.
+    kind:
+      type: string
+      default: ""
+      description: Only jobs of this kind, such as `pytorchjob`.
+    name:
+      type: string
+      default: ""
+      description: Only jobs with this name.
+    state:
+      type: string
+      default: ""
+      description: Only jobs in these states, as for list-jobs.
+    older-than:
+      type: string
+      default: ""
+      description: >-
+        Only jobs created at least this long ago, such as `30d` or `12h`.
+    newer-than:
+      type: string
+      default: ""
+      description: Only jobs created less than this long ago.
+    dry-run:
+      type: boolean
+      default: false
+      description: Only show which jobs would be changed.
+  additionalProperties: false
+prune-jobs:
+  description: >-
+    Deletes finished jobs, with their pods and logs. Only previews, unless
+    dry-run is false.
+  params:
+    older-than:
+      type: string
+      description: >-
+        Only jobs that finished at least this long ago, such as `30d`.
+    namespace:
+      type: string
+      default: ""
+      description: Only jobs in this namespace.
+    kind:
+      type: string
+      default: ""
+      description: Only jobs of this kind, such as `pytorchjob`.
+    name:
+      type: string
+      default: ""
+      description: Only jobs with this name.
+    state:
+      type: string
+      default: ""
+      description: >-
+        Only jobs that have `succeeded`, or only those that have `failed`.
+    newer-than:
+      type: string
+      default: ""
+      description: Only jobs that finished less than this long ago.
+    dry-run:
+      type: boolean
+      default: true
+      description: Only show which jobs would be changed.
+  required: [older-than]
+  additionalProperties: false
+convert-job:
+  description: >-
+    Returns a v1 job as a TrainJob, checked by a server dry run, and lists the
+    fields that were not carried over. Without a name, reports which jobs
+    convert. Creates nothing.
+  params:
+    name:
+      type: string
+      default: ""
+      description: The job's name. Empty to report on all.
+    namespace:
+      type: string
+      default: ""
+      description: Only jobs in this namespace.
+    kind:
+      type: string
+      default: ""
+      description: Only jobs of this kind, such as `pytorchjob`.
   additionalProperties: false
 get-certificates:
   description: >-

@@ -30,7 +30,6 @@ var actions = map[string]action{
 	"diagnose":            {run: diagnose},
 	"diff":                {run: diff},
 	"get-certificates":    {run: getCertificates},
-	"list-jobs":           {run: listJobs},
 	"pre-upgrade-check":   {run: preUpgradeCheck},
 	"show-pebble-plan":    {run: showPebblePlan},
 	"purge-crds":          {run: purgeCRDs, writes: true},
@@ -38,6 +37,8 @@ var actions = map[string]action{
 	"restart":             {run: restart, writes: true},
 	"rotate-certificates": {run: rotateCertificates, writes: true},
 }
+
+func init() { maps.Copy(actions, jobActions) }
 
 // Names lists the actions.
 func Names() []string { return slices.Sorted(maps.Keys(actions)) }

@@ -1,149 +1,140 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/apimachinery/pkg/util/validation"
 
-	"training-operator/internal/config"
+	"training-operator/internal/jobs"
 	"training-operator/internal/juju"
-	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
-	"training-operator/internal/workload"
 )
 
-// jobStates are in order of precedence: a job keeps its Created condition for ever.
-var jobStates = []string{"failed", "succeeded", "suspended", "restarting", "running", "created"}
-
-// job is the part of a job that is decoded, so that a page of them stays small.
-type job struct {
-	Metadata struct {
-		Name, Namespace   string
-		CreationTimestamp time.Time
-	}
-	Status struct {
-		Conditions []struct{ Type, Status string }
-		// JobsStatus is a TrainJob's only sign of running.
-		JobsStatus []struct{ Active int }
-	}
-	kind string
+// jobActions run on any unit: what they write is the user's to decide, not the leader's.
+var jobActions = map[string]action{
+	"convert-job":  jobAction(convertJob),
+	"explain-job":  jobAction(explainJob),
+	"list-jobs":    jobAction(listJobs),
+	"prune-jobs":   jobAction(changeJobs("deleted", (*jobs.Cluster).Prune)),
+	"resume-jobs":  jobAction(changeJobs("resumed", (*jobs.Cluster).Resume)),
+	"smoke-test":   jobAction(smokeTest),
+	"suspend-jobs": jobAction(changeJobs("suspended", (*jobs.Cluster).Suspend)),
 }
 
-func (j job) state() string {
-	held := []string{"created"}
-	for _, c := range j.Status.Conditions {
-		if c.Status == "True" {
-			held = append(held, strings.Replace(strings.ToLower(c.Type), "complete", "succeeded", 1))
+type listParams struct {
+	jobs.Filter
+	Limit int
+}
+
+func listJobs(ctx context.Context, c *jobs.Cluster, p listParams, results juju.Results) error {
+	census, err := c.TakeCensus(ctx, p.Filter, p.Limit)
+	if err != nil {
+		return err
+	}
+	results["total"], results["stuck"] = fmt.Sprint(census.Jobs), fmt.Sprint(census.Stuck)
+	results["gpus"], results["gpus-in-use"] = fmt.Sprint(census.GPUs), fmt.Sprint(census.GPUsInUse)
+	setCounts(results, "by-kind", census.ByKind)
+	setCounts(results, "by-state", census.ByState)
+	setCounts(results, "by-reason", census.ByCause)
+	setIfAny(results, "message", census.Message)
+
+	namespaces := slices.SortedFunc(maps.Keys(census.ByNamespace), func(a, b string) int {
+		return cmp.Or(census.ByNamespace[b].Jobs-census.ByNamespace[a].Jobs, strings.Compare(a, b))
+	})
+	setRows(results, "by-namespace", namespaces, func(name string) string {
+		t := census.ByNamespace[name]
+		return fmt.Sprintf("namespace: %q, jobs: %d, running: %d, stuck: %d, gpus: %d, gpus-in-use: %d", name, t.Jobs, t.Running, t.Stuck, t.GPUs, t.GPUsInUse)
+	})
+	results["shown"] = fmt.Sprint(setRows(results, "jobs", census.Newest, func(j jobs.Job) string {
+		row := fmt.Sprintf("%s, state: %s, age: %s", identify(j), j.State, age(c, j.Created))
+		if j.GPUs > 0 {
+			row += fmt.Sprintf(", gpus: %d", j.GPUs)
 		}
-	}
-	if slices.ContainsFunc(j.Status.JobsStatus, func(s struct{ Active int }) bool { return s.Active > 0 }) {
-		held = append(held, "running")
-	}
-	return jobStates[slices.IndexFunc(jobStates, func(state string) bool { return slices.Contains(held, state) })]
-}
-
-type jobFilter struct {
-	Namespace, Kind, State string
-	Limit                  int
-}
-
-func (f *jobFilter) check() error {
-	f.Namespace, f.Kind, f.State = strings.TrimSpace(f.Namespace), strings.ToLower(strings.TrimSpace(f.Kind)), strings.ToLower(strings.TrimSpace(f.State))
-	switch {
-	case f.Namespace != "" && len(validation.IsDNS1123Label(f.Namespace)) > 0:
-		return fmt.Errorf("invalid namespace %.80q; want the name of one namespace", f.Namespace)
-	case f.Kind != "" && !slices.Contains(config.JobKinds, f.Kind):
-		return fmt.Errorf("invalid kind %.80q; want one of %s", f.Kind, strings.Join(config.JobKinds, ", "))
-	case f.State != "" && !slices.Contains(jobStates, f.State):
-		return fmt.Errorf("invalid state %.80q; want one of %s", f.State, strings.Join(jobStates, ", "))
-	}
+		if j.Stuck() || j.State == jobs.Failed {
+			row += ", reason: " + string(j.Cause)
+		}
+		return row
+	}))
 	return nil
 }
 
-// A census counts jobs and keeps only the newest few.
-type census struct {
-	total           int
-	byKind, byState map[string]int
-	newest          []job
+type changeParams struct {
+	jobs.Filter
+	DryRun bool `json:"dry-run"`
 }
 
-// takeCensus includes disabled kinds, whose jobs are still there.
-func takeCensus(ctx context.Context, s *reconcile.Session, client *kube.Client, filter jobFilter) (*census, error) {
-	c := &census{byKind: map[string]int{}, byState: map[string]int{}}
-	for _, kind := range slices.Concat(workload.Operator.Kinds, workload.Trainer.Kinds) {
-		if filter.Kind != "" && filter.Kind != kind.Option {
-			continue
+// changeJobs reports on an action that changes jobs. done says what it does to them.
+func changeJobs(
+	done string, change func(*jobs.Cluster, context.Context, jobs.Filter, bool) (*jobs.Report, error),
+) func(context.Context, *jobs.Cluster, changeParams, juju.Results) error {
+	return func(ctx context.Context, c *jobs.Cluster, p changeParams, results juju.Results) error {
+		report, err := change(c, ctx, p.Filter, p.DryRun)
+		if report == nil {
+			return err
 		}
-		s.Juju.Progress(ctx, "reading "+kind.Resource)
-		err := kube.Each(ctx, client, kind.Kind, filter.Namespace, func(j job) bool {
-			if j.kind = kind.Option; filter.State == "" || filter.State == j.state() {
-				c.add(j, filter.Limit)
-			}
-			return true
-		})
-		if err != nil {
-			return nil, err
+		results["dry-run"], results["count"] = fmt.Sprint(p.DryRun), fmt.Sprint(report.Changed.Count)
+		setRows(results, "jobs", report.Changed.Rows, explainRow)
+		setTally(results, "skipped", report.Skipped)
+		setTally(results, "failed", report.Failed)
+		summary := fmt.Sprintf("%d %s", report.Changed.Count, done)
+		if p.DryRun && report.Changed.Count > 0 {
+			summary = fmt.Sprintf("nothing has changed yet; with dry-run=false, %d would be %s", report.Changed.Count, done)
 		}
+		results["message"] = cmp.Or(report.Message, summary)
+		return err
 	}
-	return c, nil
 }
 
-func (c *census) add(j job, limit int) {
-	c.total++
-	c.byKind[j.kind]++
-	c.byState[j.state()]++
-	at, _ := slices.BinarySearchFunc(c.newest, j, func(kept, j job) int {
-		if kept.Metadata.CreationTimestamp.Before(j.Metadata.CreationTimestamp) {
-			return 1
-		}
-		return -1
-	})
-	c.newest = slices.Insert(c.newest, at, j)
-	c.newest = c.newest[:min(len(c.newest), limit)]
+func identify(j jobs.Job) string {
+	return fmt.Sprintf("kind: %s, namespace: %q, name: %q", j.Kind.Option, j.Namespace, j.Name)
 }
 
-func listJobs(ctx context.Context, s *reconcile.Session, results juju.Results) error {
-	filter, err := juju.ActionParams[jobFilter](ctx, s.Juju)
-	if err != nil {
-		return err
+func age(c *jobs.Cluster, since time.Time) string {
+	return duration.HumanDuration(max(0, c.Now().Sub(since)))
+}
+
+func explainRow(r jobs.Row) string {
+	if r.Why == "" {
+		return identify(r.Job)
 	}
-	if err := filter.check(); err != nil {
-		return err
-	}
-	client, err := s.Connect()
-	if err != nil {
-		return err
-	}
-	c, err := takeCensus(ctx, s, client, filter)
-	if err != nil {
-		return err
-	}
-	results["total"] = fmt.Sprint(c.total)
-	for kind, count := range c.byKind {
-		results["by-kind."+kind] = fmt.Sprint(count)
-	}
-	for state, count := range c.byState {
-		results["by-state."+state] = fmt.Sprint(count)
-	}
-	// Whole rows are left out rather than have the list cut in the middle of one.
+	return fmt.Sprintf("%s, why: %q", identify(r.Job), r.Why)
+}
+
+// setRows stores a YAML list with a line for each item, and returns how many
+// fit. Whole rows are left out rather than have the list cut inside one.
+func setRows[T any](results juju.Results, key string, items []T, fields func(T) string) (shown int) {
 	var rows strings.Builder
-	shown := 0
-	for _, j := range c.newest {
-		row := fmt.Sprintf("- {kind: %s, namespace: %q, name: %q, state: %s, age: %s}\n",
-			j.kind, j.Metadata.Namespace, j.Metadata.Name, j.state(), duration.HumanDuration(s.Now().Sub(j.Metadata.CreationTimestamp)))
+	for _, item := range items {
+		row := "- {" + fields(item) + "}\n"
 		if rows.Len()+len(row) > juju.MaxValue {
 			break
 		}
 		rows.WriteString(row)
 		shown++
 	}
-	if results["jobs"], results["shown"] = rows.String(), fmt.Sprint(shown); shown == 0 {
-		results["jobs"] = "[]"
+	results[key] = cmp.Or(rows.String(), "[]")
+	return shown
+}
+
+func setTally(results juju.Results, key string, tally jobs.Tally) {
+	if results[key+".count"] = fmt.Sprint(tally.Count); tally.Count > 0 {
+		setRows(results, key+".jobs", tally.Rows, explainRow)
 	}
-	return nil
+}
+
+func setCounts[K ~string](results juju.Results, key string, counts map[K]int) {
+	for name, count := range counts {
+		results[key+"."+string(name)] = fmt.Sprint(count)
+	}
+}
+
+func setIfAny(results juju.Results, key, value string) {
+	if value != "" {
+		results[key] = value
+	}
 }

@@ -33,13 +33,13 @@ func preUpgradeCheck(ctx context.Context, s *reconcile.Session, results juju.Res
 }
 
 func (d *diagnosis) upgradeRisks(ctx context.Context, results juju.Results) ([]string, error) {
-	jobs, err := takeCensus(ctx, d.Session, d.Kube, jobFilter{})
+	jobs, err := takeCensus(ctx, d.Session)
 	if err != nil {
 		return nil, err
 	}
 	// They are no risk: their pods run on through a refresh.
-	results["running-jobs"] = fmt.Sprint(jobs.byState["running"] + jobs.byState["restarting"])
-	results["total-jobs"] = fmt.Sprint(jobs.total)
+	results["running-jobs"] = fmt.Sprint(jobs.ByState["running"] + jobs.ByState["restarting"])
+	results["total-jobs"] = fmt.Sprint(jobs.Jobs)
 
 	var risks []string
 	stored := map[string][]string{}

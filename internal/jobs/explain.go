@@ -1,0 +1,150 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"training-operator/internal/kube"
+)
+
+const (
+	maxPods     = 50
+	maxWarnings = 10
+	logLines    = 20
+	maxLog      = 8 << 10
+)
+
+// An Explanation says why a job does not run, and shows the evidence.
+type Explanation struct {
+	Job
+	Summary, Remedy string
+	// Pods are the first few, those in trouble ahead of the others.
+	Pods     []Pod
+	PodCount int
+	// Warnings are the newest few.
+	Warnings []Warning
+	// Log is the end of a crashed container's log, and LogOf names it as pod/container.
+	Log, LogOf string
+}
+
+// Explain explains the job that the filter names.
+func (c *Cluster) Explain(ctx context.Context, f Filter) (*Explanation, error) {
+	j, err := c.find(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return c.explain(ctx, j)
+}
+
+func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
+	x, family := &Explanation{Job: j}, map[types.UID]bool{j.uid: true}
+	in := &inspector{Cluster: c, namespace: j.Namespace, name: j.Name, onChild: func(uid types.UID) { family[uid] = true }}
+	in.onPod = func(p *pod, problem finding) {
+		family[p.Metadata.UID] = true
+		x.Pods = append(x.Pods, p.row(problem.Cause != ""))
+	}
+	f, err := in.inspect(ctx, &x.Job)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.readChildren(ctx); err != nil {
+		return nil, err
+	}
+	if f.Cause == "" {
+		f = x.allIsWell()
+	}
+	x.Cause, x.Summary, x.Remedy = f.Cause, sentence(f.summary), cmp.Or(f.remedy, remedies[f.Cause])
+	troubled := slices.DeleteFunc(slices.Clone(x.Pods), func(p Pod) bool { return !p.Troubled })
+	x.PodCount = len(x.Pods)
+	x.Pods = append(troubled, slices.DeleteFunc(x.Pods, func(p Pod) bool { return p.Troubled })...)[:min(x.PodCount, maxPods)]
+	if f.container != "" {
+		x.LogOf, x.Log = f.pod+"/"+f.container, c.lastLines(ctx, kube.Pod.Ref(j.Namespace, f.pod), f)
+	}
+	return x, c.eachWarning(ctx, j.Namespace, func(about types.UID, w Warning) {
+		if family[about] {
+			x.addWarning(w)
+		}
+	})
+}
+
+func (x *Explanation) allIsWell() finding {
+	f := finding{Cause: None, remedy: "Nothing to do."}
+	switch {
+	case x.State == Succeeded:
+		f.summary = "the job has succeeded"
+	case x.managedBy == multiKueue:
+		f.summary, f.remedy = "MultiKueue runs the job in another cluster", "Look for its pods there."
+	case x.State == Running:
+		f.summary = "the job is running"
+	default:
+		f.summary, f.remedy = "the job's pods are on their way, and nothing is wrong so far", "Wait. A large image takes minutes to pull."
+	}
+	return f
+}
+
+// addWarning keeps the newest, and one of those that differ only in the pod's name.
+func (x *Explanation) addWarning(w Warning) {
+	w.Message = clip(w.Message, 500)
+	x.Warnings = append(x.Warnings, w)
+	slices.SortStableFunc(x.Warnings, func(a, b Warning) int { return b.Time.Compare(a.Time) })
+	seen := map[string]bool{}
+	x.Warnings = slices.DeleteFunc(x.Warnings, func(w Warning) bool {
+		gist := w.Reason + quotedPod.ReplaceAllString(w.Message, "")
+		repeated := seen[gist]
+		seen[gist] = true
+		return repeated
+	})
+	x.Warnings = x.Warnings[:min(len(x.Warnings), maxWarnings)]
+}
+
+// lastLines never fails: the rest of an explanation is worth having without the log.
+func (c *Cluster) lastLines(ctx context.Context, pod kube.Ref, f finding) string {
+	log, err := c.Client.TailLog(ctx, pod, f.container, logLines, f.previous)
+	if err != nil || log == "" || strings.HasPrefix(log, "unable to retrieve container logs") {
+		// The container may have been started again since its status was read.
+		if other, otherErr := c.Client.TailLog(ctx, pod, f.container, logLines, !f.previous); otherErr == nil {
+			log, err = other, nil
+		}
+	}
+	if err != nil {
+		return fmt.Sprintf("(%v)", err)
+	}
+	return cleanLog(log)
+}
+
+var (
+	quotedPod = regexp.MustCompile(`pods "[^"]*"`)
+	// overwritten is what a terminal would not show: colours, and a progress bar's earlier states.
+	overwritten = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|[^\n\r]*\r`)
+	// The last lines may hold only the start or the end of a key.
+	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)|\A[A-Za-z0-9+/=\n]*-----END [A-Z ]*PRIVATE KEY-----`)
+	credential = regexp.MustCompile(`(?i)((?:token|password|secret|[_-]key)["']?(?:=|": *)["']?|bearer |://[^\s:/@]+:)[^\s"'@]{6,}|\b(?:hf_|ghp_|eyJ)[\w.-]{20,}`)
+)
+
+// cleanLog hides what looks like a credential, as Juju stores results for all its users to read.
+func cleanLog(log string) string {
+	log = overwritten.ReplaceAllString(strings.ReplaceAll(log, "\r\n", "\n"), "")
+	log = credential.ReplaceAllString(privateKey.ReplaceAllString(log, "[hidden]"), "${1}[hidden]")
+	return strings.ToValidUTF8(log[max(0, len(log)-maxLog):], "")
+}
+
+func clip(text string, limit int) string {
+	if text = strings.Join(strings.Fields(text), " "); len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
+}
+
+func sentence(text string) string {
+	text = clip(text, 1000)
+	if !strings.HasSuffix(text, ".") {
+		text += "."
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}

@@ -1,0 +1,155 @@
+pytorchjob:
+  <<: &v1
+    podLabel: training.kubeflow.org/job-name
+    suspend: runPolicy.suspend
+    managedBy: runPolicy.managedBy
+    conditions: {Running: running, Restarting: restarting, Succeeded: succeeded, Failed: failed}
+    smokeTest: |
+      apiVersion: {{json .APIVersion}}
+      kind: {{json .Name}}
+      metadata: {{json .Metadata}}
+      spec:
+        # If the action is killed, the operator cleans up.
+        runPolicy: {activeDeadlineSeconds: 600, ttlSecondsAfterFinished: 600}
+        {{json .ReplicaField}}:
+          {{- range .Roles}}
+          {{json .}}: {replicas: 1, restartPolicy: Never, template: {{json $.Pod}}}
+          {{- end}}
+  replicaField: pytorchReplicaSpecs
+  container: pytorch
+  roles: [Master]
+  podSelector: training.kubeflow.org/operator-name=pytorchjob-controller
+  kueue: true
+  conversion:
+    runtime: torch-distributed
+    roles: [Master, Worker]
+    portName: pytorchjob-port
+    port: 23456
+    rankEnv: RANK
+    env:
+      MASTER_ADDR: "{{.Host 0}}"
+      MASTER_PORT: "{{.Port}}"
+      WORLD_SIZE: "{{.Processes}}"
+      PYTHONUNBUFFERED: "1"
+      PET_RDZV_BACKEND: "{{if .Elastic}}c10d{{end}}"
+      PET_RDZV_ENDPOINT: "{{if .Elastic}}{{.Host 0}}:{{.Port}}{{end}}"
+    reservedEnv: [PET_NNODES, PET_NPROC_PER_NODE, PET_NODE_RANK, PET_MASTER_ADDR, PET_MASTER_PORT]
+tfjob:
+  <<: *v1
+  replicaField: tfReplicaSpecs
+  container: tensorflow
+  roles: [Worker]
+  podSelector: training.kubeflow.org/operator-name=tfjob-controller
+  kueue: true
+  conversion:
+    runtime: torch-distributed
+    roles: [Worker]
+    portName: tfjob-port
+    port: 2222
+    rankEnv: RANK
+    env:
+      TF_CONFIG: >-
+        {{if gt .Nodes 1}}{"cluster":{"worker":{{json (.Hosts 0 (printf ".%s.svc:%d" .Namespace .Port))}}},"task":{"type":"worker","index":$(RANK)},"environment":"cloud"}{{end}}
+    note: Trainer has no TensorFlow runtime, so torch-distributed only starts and names the nodes. The job succeeds when all have, not when worker 0 has.
+mpijob:
+  <<: *v1
+  replicaField: mpiReplicaSpecs
+  container: mpi
+  roles: [Launcher, Worker]
+  podSelector: training.kubeflow.org/operator-name=mpijob-controller
+  conversion:
+    impossible: Trainer starts MPI ranks over SSH, not with kubectl exec; rebuild the image with sshd, as for the runtime deepspeed-distributed
+xgboostjob:
+  <<: *v1
+  replicaField: xgbReplicaSpecs
+  container: xgboost
+  roles: [Master]
+  podSelector: training.kubeflow.org/operator-name=xgboostjob-controller
+  kueue: true
+  conversion:
+    runtime: xgboost-distributed
+    roles: [Master, Worker]
+    portName: xgboostjob-port
+    port: 9999
+    rankEnv: RANK
+    env:
+      MASTER_ADDR: "{{.Host 0}}"
+      MASTER_PORT: "{{.Port}}"
+      WORLD_SIZE: "{{.Nodes}}"
+      WORKER_ADDRS: '{{join (.Hosts 1 "") ","}}'
+      WORKER_PORT: "{{if gt .Nodes 1}}{{.Port}}{{end}}"
+      PYTHONUNBUFFERED: "1"
+    reservedEnv: [DMLC_TRACKER_URI, DMLC_TRACKER_PORT, DMLC_TASK_ID, DMLC_NUM_WORKER]
+paddlejob:
+  <<: *v1
+  replicaField: paddleReplicaSpecs
+  container: paddle
+  roles: [Worker]
+  podSelector: training.kubeflow.org/operator-name=paddlejob-controller
+  kueue: true
+  conversion:
+    runtime: torch-distributed
+    roles: [Worker]
+    portName: master
+    port: 36543
+    rankEnv: RANK
+    env:
+      PADDLE_JOB_ID: "{{.Name}}"
+      PADDLE_MASTER: "{{.Host 0}}:{{.Port}}"
+      PADDLE_NNODES: "{{.Nodes}}"
+      PYTHONUNBUFFERED: "1"
+    note: Trainer has no Paddle runtime, so torch-distributed only starts and names the nodes. On node 0, PADDLE_MASTER now holds a host name, not the pod's address.
+jaxjob:
+  <<: *v1
+  replicaField: jaxReplicaSpecs
+  container: jax
+  roles: [Worker]
+  podSelector: training.kubeflow.org/operator-name=jaxjob-controller
+  kueue: true
+  conversion:
+    runtime: jax-distributed
+    roles: [Worker]
+    portName: jaxjob-port
+    port: 6666
+    rankEnv: PROCESS_ID
+    env:
+      COORDINATOR_ADDRESS: "{{.Host 0}}"
+      COORDINATOR_PORT: "{{.Port}}"
+      NUM_PROCESSES: "{{.Nodes}}"
+      PYTHONUNBUFFERED: "1"
+trainjob:
+  nodesField: trainer
+  podLabel: jobset.sigs.k8s.io/jobset-name
+  children:
+    - {group: jobset.x-k8s.io, version: v1alpha2, resource: jobsets, sameName: true}
+    - {group: batch, version: v1, resource: jobs}
+  suspend: suspend
+  managedBy: managedBy
+  conditions: {Complete: succeeded, Failed: failed}
+  kueue: true
+  smokeTest: |
+    apiVersion: {{json .APIVersion}}
+    kind: {{json .Name}}
+    metadata: {{json .Metadata}}
+    spec:
+      runtimeRef: {name: {{json (call .Runtime)}}}
+      activeDeadlineSeconds: 600
+      trainer:
+        numNodes: 1
+        image: {{json .Main.Image}}
+        command: {{json .Main.Command}}
+        resourcesPerNode: {{json .Main.Resources}}
+      runtimePatches:
+        - manager: charm.training-operator/smoke-test
+          trainingRuntimeSpec:
+            template:
+              spec:
+                replicatedJobs:
+                  - name: node
+                    template:
+                      spec:
+                        template:
+                          metadata: {labels: {{json .Pod.Labels}}}
+                          spec:
+                            imagePullSecrets: {{json .Pod.Spec.ImagePullSecrets}}
+                            containers: [{name: node, securityContext: {{json .Main.SecurityContext}}}]
