@@ -141,6 +141,8 @@ func (c *converter) mergeRoles(specs object) (chosen role, nodes int64, obstacle
 		case c.mainContainer(r) == nil:
 			return role{}, 0, fmt.Sprintf("the role %s has no container named %s", name, c.kind.Container)
 		}
+		// It is what a TrainJob does anyway.
+		takeIf(r.spec, "restartPolicy", "OnFailure")
 		nodes += max(replicas, 1)
 		roles = append(roles, r)
 	}
@@ -203,7 +205,6 @@ func takeProcesses(spec object) int64 {
 }
 
 func (c *converter) takeRole(r role, facts envFacts, spec object) error {
-	takeIf(r.spec, "restartPolicy", "OnFailure")
 	pod, main, trainer := child(r.spec, "template", "spec"), c.mainContainer(r), child(spec, "trainer")
 	mainPath := fmt.Sprintf("%s.template.spec.containers[%s]", r.path, c.kind.Container)
 	containers, _ := take[[]any](pod, "containers")
@@ -252,7 +253,8 @@ func (c *converter) takePort(container object) int64 {
 			return false
 		}
 		number = given
-		return port["hostPort"] == nil
+		takeIf(port, "protocol", "TCP")
+		return len(port) == 2
 	})
 	return number
 }

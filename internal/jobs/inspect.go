@@ -72,9 +72,6 @@ func (in *inspector) keep(f finding) finding {
 
 // inspect sets a job's State, Cause and GPUs, and returns the finding behind the cause.
 func (in *inspector) inspect(ctx context.Context, j *Job) (finding, error) {
-	if j.State == Succeeded && in.onPod == nil {
-		return finding{}, nil
-	}
 	if in.kind != j.Kind {
 		if err := in.readKind(ctx, j.Kind); err != nil {
 			return finding{}, err
@@ -85,7 +82,7 @@ func (in *inspector) inspect(ctx context.Context, j *Job) (finding, error) {
 		e = *known
 	}
 	// A warning outlives its cause, so it counts only while something is missing.
-	if e.pods < j.wantedPods || j.reported == "" {
+	if !j.State.Finished() && (e.pods < j.wantedPods || j.reported == "") {
 		if err := in.readChildren(ctx); err != nil {
 			return finding{}, err
 		}

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/yaml"
 
 	"training-operator/internal/kube"
@@ -145,16 +146,17 @@ func (c *checker) convert(ctx context.Context, j Job, job object) (*CheckedConve
 	if checked.Unchecked, err = c.whyNoDryRun(ctx, conversion.Runtime); checked.Unchecked != "" || err != nil {
 		return checked, err
 	}
-	manifest, err := json.Marshal(conversion.manifest)
-	if err != nil {
-		return nil, err
-	}
 	c.dryRuns++
-	switch err := c.Client.TryCreate(ctx, trainJobKind, j.Namespace, manifest); {
+	err = c.dryRun(ctx, checked, j.Name)
+	if err != nil {
+		// Trainer refuses a name that is taken before it looks any further, so try another as long.
+		if taken, _ := c.Client.Meta(ctx, trainJobKind.Ref(j.Namespace, j.Name)); taken != nil {
+			checked.Notes = append(checked.Notes, "A TrainJob of this name exists already.")
+			err = c.dryRun(ctx, checked, "x"+utilrand.String(len(j.Name)-1))
+		}
+	}
+	switch {
 	case err == nil:
-	case apierrors.IsAlreadyExists(err):
-		// Storage comes last, so it has passed every check.
-		checked.Notes = append(checked.Notes, "A TrainJob of this name exists already.")
 	case kube.IsUnauthorized(err) || ctx.Err() != nil:
 		return nil, err
 	case kube.IsUnavailable(err) || apierrors.IsNotFound(err) || strings.Contains(err.Error(), "accept-jobs"):
@@ -164,6 +166,16 @@ func (c *checker) convert(ctx context.Context, j Job, job object) (*CheckedConve
 		checked.Obstacle = err.Error()
 	}
 	return checked, nil
+}
+
+func (c *checker) dryRun(ctx context.Context, converted *CheckedConversion, name string) error {
+	job := (&unstructured.Unstructured{Object: converted.manifest}).DeepCopy()
+	job.SetName(name)
+	manifest, err := job.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return c.Client.TryCreate(ctx, trainJobKind, converted.Namespace, manifest)
 }
 
 func (c *checker) whyNoDryRun(ctx context.Context, runtime string) (string, error) {

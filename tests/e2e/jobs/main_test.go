@@ -6,9 +6,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
+	"training-operator/tests/standin"
 )
 
 func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer) }
@@ -31,6 +34,14 @@ func TestJobs(t *testing.T) {
 		run  func(*testing.T, *harness.World)
 	}{
 		{"examples", testExamples},
+		{"smoke", testSmoke},
+		{"explain", testExplain},
+		{"suspend", testSuspend},
+		{"prune", testPrune},
+		{"convert", testConvert},
+		{"upstream", testConvertUpstreamExamples},
+		// This one changes options.
+		{"disabled", testDisabledKinds},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(t, inNamespace(t, w, part.name)) })
 	}
@@ -41,4 +52,64 @@ func inNamespace(t *testing.T, w *harness.World, prefix string) *harness.World {
 	w = w.In(t)
 	w.Jobs = w.Namespace(harness.Unique(prefix))
 	return w
+}
+
+// A row is an entry in any of the actions' lists.
+type row struct {
+	Kind, Namespace, Name, State, Reason, Why, Field, Status, Succeeded string
+	GPUs, Jobs, Stuck                                                   int
+	Passed                                                              bool
+}
+
+func rows(t testing.TB, result standin.ActionResult, key string) (all []row) {
+	t.Helper()
+	require.NoError(t, yaml.Unmarshal([]byte(result.Get(key)), &all), result.Get(key))
+	return all
+}
+
+// names returns the names in a list of jobs, sorted.
+func names(t testing.TB, result standin.ActionResult, key string) (all []string) {
+	t.Helper()
+	for _, r := range rows(t, result, key) {
+		all = append(all, r.Name)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// named returns the smallest job of a kind, with one pod. edits are as for Example.
+func named(w *harness.World, kind, name string, edits ...string) *unstructured.Unstructured {
+	job := w.Example(kind, append(edits, "numNodes: 2", "numNodes: 1")...)
+	job.SetName(name)
+	return job
+}
+
+// endless makes a job run until its pod is deleted.
+var endless = []string{"'echo ", `'trap "exit 1" TERM; sleep 3600 & wait; echo `}
+
+func suspended(kind string) []string {
+	if kind == "trainjob" {
+		return []string{"\nspec:\n", "\nspec:\n  suspend: true\n"}
+	}
+	return []string{"\nspec:\n", "\nspec:\n  runPolicy: {suspend: true}\n"}
+}
+
+var inQueue = []string{"\nmetadata:\n", "\nmetadata:\n  labels: {kueue.x-k8s.io/queue-name: team}\n"}
+
+// awaitStates waits until list-jobs shows just these jobs, as name=state, in the namespace.
+func awaitStates(w *harness.World, want ...string) {
+	w.T.Helper()
+	w.Until("list-jobs shows "+strings.Join(want, " "), func() error {
+		var have []string
+		for _, r := range rows(w.T, w.Run("list-jobs", harness.Params{"namespace": w.Jobs}), "jobs") {
+			have = append(have, r.Name+"="+r.State)
+		}
+		return harness.Want(slices.Equal(slices.Sorted(slices.Values(have)), slices.Sorted(slices.Values(want))), have)
+	})
+}
+
+// forbidPods gives the namespace a quota of no pods.
+func forbidPods(w *harness.World) {
+	w.K("-n", w.Jobs, "create", "quota", "none", "--hard=pods=0")
+	w.K("-n", w.Jobs, "wait", "quota/none", "--for=jsonpath={.status.used.pods}=0")
 }

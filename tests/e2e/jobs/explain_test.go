@@ -1,0 +1,195 @@
+package jobs_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"training-operator/tests/harness"
+	"training-operator/tests/standin"
+)
+
+const (
+	v1Pod       = "          containers:\n"
+	v1Container = "              image:"
+	failingInit = "initContainers: [{name: fetch, image: docker.io/library/busybox:1.36, command: [sh, -c, 'echo no such bucket; exit 4']}]"
+
+	runtimeWithInit = `
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainingRuntime
+metadata: {name: with-init, namespace: %s}
+spec:
+  template:
+    spec:
+      replicatedJobs:
+        - name: node
+          template:
+            metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}
+            spec: {template: {spec: {` + failingInit + `, containers: [{name: node, image: docker.io/library/busybox:1.36}]}}}
+`
+	// The sandbox has no cgroups, so this one status is written by the test, on a pod that no kubelet has.
+	killedForMemory = `{"status": {"phase": "Running", "containerStatuses": [{"name": %q, "image": "busybox", "imageID": "", "ready": false, "restartCount": 1,
+		"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}]}}`
+)
+
+// withPod sets a field of the pod of a PyTorchJob, and of a TrainJob.
+func withPod(field string) (v1, v2 []string) {
+	const patch = "  runtimePatches: [{manager: example.test/test, trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {%s}}}}}]}}}}]\n"
+	return []string{v1Pod, "          " + field + "\n" + v1Pod}, []string{"  trainer:\n", fmt.Sprintf(patch, field) + "  trainer:\n"}
+}
+
+type stuckCase struct {
+	name, cause, state string
+	// summary and log are parts of those results.
+	summary, log string
+	in           *harness.World
+	v1, v2       []string
+}
+
+func stuckCases(t *testing.T, w *harness.World) []stuckCase {
+	noRoom, restricted := inNamespace(t, w, "quota"), inNamespace(t, w, "restricted")
+	forbidPods(noRoom)
+	w.K("label", "namespace", restricted.Jobs, "pod-security.kubernetes.io/enforce=restricted")
+	w.Put(fmt.Sprintf(runtimeWithInit, w.Jobs))
+
+	misspelt, crashing := []string{"busybox:1.36", "busybox:1.63"}, []string{"'echo ", "'echo loss is nan; exit 3; echo "}
+	unboundV1, unboundV2 := withPod("schedulerName: nobody")
+	accountV1, accountV2 := withPod("serviceAccountName: absent")
+	const gpus, volume = "{limits: {nvidia.com/gpu: 2}}", "volumes: [{name: data, configMap: {name: absent}}]"
+	return []stuckCase{
+		{"image", "image", "created", "busybox:1.63", "", w, misspelt, misspelt},
+		{
+			"gpus", "unschedulable", "created", "Insufficient nvidia.com/gpu", "", w,
+			[]string{v1Container, "              resources: " + gpus + "\n" + v1Container}, []string{"    image:", "    resourcesPerNode: " + gpus + "\n    image:"},
+		},
+		{"quota", "quota", "created", "exceeded quota: none", "", noRoom, nil, nil},
+		{"root", "pod-security", "created", "violates PodSecurity", "", restricted, nil, nil},
+		{"crash", "crash", "restarting", "exited with code 3", "loss is nan", w, crashing, crashing},
+		{"memory", "out-of-memory", "restarting", "more memory", "", w, unboundV1, unboundV2},
+		{
+			"init", "init", "created", "exited with code 4", "no such bucket", w,
+			[]string{v1Pod, "          " + failingInit + "\n" + v1Pod}, []string{"name: torch-distributed", "{name: with-init, kind: TrainingRuntime}"},
+		},
+		{
+			"mount", "init", "created", `configmap "absent" not found`, "", w,
+			[]string{v1Pod, "          " + volume + "\n" + v1Pod, v1Container, "              volumeMounts: [{name: data, mountPath: /data}]\n" + v1Container}, nil,
+		},
+		{"account", "init", "created", `serviceaccount "absent" not found`, "", w, accountV1, accountV2},
+		// Kueue's webhook does no more to a job than this.
+		{"queued", "queued", "queued", `queue "team"`, "", w, append(suspended("pytorchjob"), inQueue...), append(suspended("trainjob"), inQueue...)},
+		{"paused", "suspended", "suspended", "not by the suspend-jobs action", "", w, suspended("pytorchjob"), suspended("trainjob")},
+		{
+			"limit", "failed", "failed", "has failed", "", w,
+			slices.Concat(crashing, []string{"\nspec:\n", "\nspec:\n  runPolicy: {backoffLimit: 0}\n"}),
+			slices.Concat(endless, []string{"\nspec:\n", "\nspec:\n  activeDeadlineSeconds: 1\n"}),
+		},
+		{"fine", "none", "running", "is running", "", w, endless, endless},
+	}
+}
+
+func testExplain(t *testing.T, w *harness.World) {
+	type stuckJob struct {
+		stuckCase
+		*unstructured.Unstructured
+	}
+	var all []stuckJob
+	for _, c := range stuckCases(t, w) {
+		// The two have one name, so that each must be told from the other.
+		all = append(all, stuckJob{c, w.Create(named(c.in, "pytorchjob", c.name, c.v1...))})
+		if c.name != "mount" {
+			all = append(all, stuckJob{c, w.Create(named(c.in, "trainjob", c.name, c.v2...))})
+		}
+	}
+	for _, j := range all {
+		t.Run(j.name+"/"+j.GetKind(), func(t *testing.T) {
+			w := w.In(t)
+			if j.cause == "out-of-memory" {
+				pod := w.PodsOf(j.Unstructured, 1)[0]
+				w.K("-n", pod.Namespace, "patch", "pod", pod.Name, "--subresource=status", "-p", fmt.Sprintf(killedForMemory, pod.Spec.Containers[0].Name))
+			}
+			params := harness.Params{"name": j.name, "namespace": j.GetNamespace(), "kind": j.GetKind()}
+			var result standin.ActionResult
+			w.Until("the job is explained", func() error {
+				result = w.Run("explain-job", params)
+				return harness.Want(result.Get("cause") == j.cause && result.Get("state") == j.state &&
+					strings.Contains(result.Get("summary"), j.summary) && strings.Contains(result.Get("log"), j.log), result.Results)
+			})
+			t.Log(result.Get("summary"))
+			require.NotEmpty(t, result.Get("remedy"))
+			if slices.Contains([]string{"image", "gpus", "quota", "root", "mount", "account"}, j.name) {
+				w.Until("its warning shows", func() error { return harness.Want(len(rows(t, w.Run("explain-job", params), "warnings")) > 0) })
+			}
+			if j.cause == "image" {
+				require.Regexp(t, `^- {name: "image-\S+", status: "\w*Image\w*", restarts: 0, node: "sandbox"}\n$`, result.Get("pods"))
+			}
+		})
+	}
+
+	t.Run("list-jobs agrees", func(t *testing.T) {
+		w := w.In(t)
+		w.Until("every row is right", func() error {
+			listed := rows(t, w.Run("list-jobs", harness.Params{"limit": 500}), "jobs")
+			for _, j := range all {
+				want := row{Kind: strings.ToLower(j.GetKind()), Namespace: j.GetNamespace(), Name: j.name, State: j.state}
+				if j.cause != "none" && j.state != "queued" && j.state != "suspended" {
+					want.Reason = j.cause
+				}
+				if j.name == "gpus" {
+					want.GPUs = 2
+				}
+				if !slices.Contains(listed, want) {
+					return harness.Want(false, want, listed)
+				}
+			}
+			return nil
+		})
+		result := w.Run("list-jobs", harness.Params{"namespace": w.Jobs, "state": "Queued, suspended,running", "newer-than": "1h"})
+		require.Equal(t, []string{"fine", "fine", "paused", "paused", "queued", "queued"}, names(t, result, "jobs"))
+		result = w.Run("list-jobs", harness.Params{"name": "gpus"})
+		require.Equal(t, []row{{Namespace: w.Jobs, Jobs: 2, Stuck: 2, GPUs: 4}}, rows(t, result, "by-namespace"))
+		require.Equal(t, "4 0 2", result.Get("gpus")+" "+result.Get("gpus-in-use")+" "+result.Get("by-reason.unschedulable"))
+	})
+
+	t.Run("what matches nothing says so", func(t *testing.T) {
+		w := w.In(t)
+		require.Equal(t, "no job matches older-than=1d", w.Run("list-jobs", harness.Params{"older-than": "1d"}).Get("message"))
+		require.Contains(t, w.Run("list-jobs", harness.Params{"namespace": "typo"}).Get("message"), "namespace typo does not exist")
+		for want, params := range map[string]harness.Params{
+			"no job matches name=typo":      {"name": "typo"},
+			"namespace typo does not exist": {"name": "fine", "namespace": "typo"},
+			"give the namespace and the":    {"name": "fine"},
+			"invalid name":                  {"name": "pytorchjob/fine"},
+		} {
+			require.Contains(t, w.TryRun("explain-job", params).Failure, want)
+		}
+	})
+	for _, j := range all {
+		w.K("-n", j.GetNamespace(), "delete", j.GetKind(), j.name, "--wait=false")
+	}
+}
+
+func testDisabledKinds(t *testing.T, w *harness.World) {
+	v1, v2 := w.Create(named(w, "tfjob", "v1", endless...)), w.Create(named(w, "trainjob", "v2", endless...))
+	w.Create(named(w, "pytorchjob", "kept", suspended("pytorchjob")...))
+	awaitStates(w, "v1=running", "v2=running", "kept=suspended")
+	w.Set("job-kinds=pytorchjob")
+	w.Set("log-level=loud")
+	w.Status("blocked", "log-level")
+
+	for _, job := range []*unstructured.Unstructured{v1, v2} {
+		result := w.Run("explain-job", harness.Params{"name": job.GetName(), "namespace": w.Jobs})
+		require.Equal(t, "running no-controller", result.Get("state")+" "+result.Get("cause"))
+		require.Contains(t, result.Get("remedy"), "job-kinds=pytorchjob,"+strings.ToLower(job.GetKind()))
+	}
+	require.Contains(t, w.TryRun("smoke-test", harness.Params{"kind": "tfjob"}).Failure, "tfjob is not enabled")
+	require.Contains(t, w.Run("suspend-jobs", harness.Params{"namespace": w.Jobs}).Get("skipped.jobs"), "no controller would end its pods")
+
+	result := w.Run("convert-job", harness.Params{"name": "kept", "namespace": w.Jobs})
+	require.Contains(t, result.Get("manifest"), "kind: TrainJob")
+	require.Equal(t, "false", result.Get("checked"))
+	require.Contains(t, result.Get("message"), "job-kinds=pytorchjob,trainjob")
+}
