@@ -2,7 +2,6 @@ package relations
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net"
@@ -16,9 +15,12 @@ import (
 	"training-operator/manifests"
 )
 
-const metricsName = "metrics-endpoint"
+const (
+	metricsName = "metrics-endpoint"
+	jobsKey     = "scrape_jobs"
+)
 
-var metrics = endpoint{name: metricsName, read: readMetrics, app: publishMetrics, unit: publishAddress}
+var metrics = endpoint{name: metricsName, read: readMetrics, app: publishMetrics, appFor: publishJobs, unit: publishAddress}
 
 // A Scrape says where one controller's metrics are.
 type Scrape struct {
@@ -48,9 +50,13 @@ type staticConfig struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 }
 
+// A tlsConfig has the CA's PEM text in one field or the other. The collector
+// reads only ca, and so can a Prometheus charm built since December 2025. An
+// older one rejects every job for it, and wants the text in ca_file. Both at
+// once are rejected by all.
 type tlsConfig struct {
-	// CA holds the PEM text itself; the Prometheus charm writes it to a file.
-	CA         string `json:"ca_file"`
+	CA         string `json:"ca,omitempty"`
+	CAFile     string `json:"ca_file,omitempty"`
 	ServerName string `json:"server_name"`
 }
 
@@ -67,11 +73,14 @@ type relabelRule struct {
 // jobs scrapes the Service. Behind it several replicas would answer in turn,
 // each with counters of its own, so then it only tells whether any is up and
 // the figures come from each pod.
-func (s Scrape) jobs() []scrapeJob {
+func (s Scrape) jobs(useCAFile bool) []scrapeJob {
 	target := func(host string) []string { return []string{net.JoinHostPort(host, strconv.Itoa(s.Port))} }
 	service := scrapeJob{Name: s.Job, Path: "/metrics", Targets: []staticConfig{{Targets: target(s.Host)}}}
 	if s.CA != "" {
 		service.Scheme, service.TLS = "https", &tlsConfig{CA: s.CA, ServerName: s.Host}
+		if useCAFile {
+			service.TLS.CA, service.TLS.CAFile = "", s.CA
+		}
 	}
 	if s.Token != "" {
 		service.Authorization = &authorization{Credentials: s.Token}
@@ -88,20 +97,27 @@ func (s Scrape) jobs() []scrapeJob {
 	return []scrapeJob{service, pods}
 }
 
-func publishMetrics(s *Set, w *Workload) (juju.Bag, error) {
+func publishMetrics(s *Set, _ *Workload) (juju.Bag, error) {
 	rules, err := alertRules(s.topology())
 	if err != nil {
 		return nil, err
 	}
-	values := map[string]any{"scrape_metadata": s.topology(), "alert_rules": rules}
-	if w != nil {
-		jobs := []scrapeJob{}
-		for _, scrape := range w.Scrapes {
-			jobs = append(jobs, scrape.jobs()...)
-		}
-		values["scrape_jobs"] = jobs
+	return encode(map[string]any{"scrape_metadata": s.topology(), "alert_rules": rules})
+}
+
+func publishJobs(ctx context.Context, s *Set, id string, w *Workload) (juju.Bag, error) {
+	if w == nil {
+		return nil, nil
 	}
-	return encode(values)
+	event, err := s.scraperEvent(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	published, err := s.tools.AppBag(ctx, id, s.env.App)
+	if err != nil {
+		return nil, err
+	}
+	return event.answer(published, w.Scrapes, s.env.Hook)
 }
 
 func publishAddress(ctx context.Context, s *Set) (juju.Bag, error) {
@@ -114,24 +130,23 @@ func publishAddress(ctx context.Context, s *Set) (juju.Bag, error) {
 
 func readMetrics(ctx context.Context, s *Set, id string, w *Wishes) error {
 	w.Scraped = true
-	bag, err := s.tools.RemoteBag(ctx, id)
-	if bag["event"] == "" {
+	event, err := s.scraperEvent(ctx, id)
+	switch {
+	case event.malformed:
+		w.complain(id, "its event is malformed")
+	case event.RuleErrors != "":
+		w.complain(id, "Prometheus rejects the alert rules; see its log")
+	case event.JobErrors != "":
+		if leader, err := s.tools.IsLeader(ctx); !leader {
+			return err
+		}
+		published, err := s.tools.AppBag(ctx, id, s.env.App)
+		if err == nil && event.rejects(published) {
+			w.complain(id, "Prometheus rejects the scrape jobs; see its log")
+		}
 		return err
 	}
-	var event struct {
-		Rules string `json:"errors"`
-		Jobs  string `json:"scrape_job_errors"`
-	}
-	// Prometheus' own words are not repeated: they can quote a job's token.
-	switch {
-	case json.Unmarshal([]byte(bag["event"]), &event) != nil:
-		w.complain(id, "its event is malformed")
-	case event.Rules != "":
-		w.complain(id, "Prometheus rejects the alert rules; see its log")
-	case event.Jobs != "":
-		w.complain(id, "Prometheus rejects the scrape jobs; see its log")
-	}
-	return nil
+	return err
 }
 
 type ruleFile struct {

@@ -26,6 +26,8 @@ type endpoint struct {
 	// app returns what the leader publishes, or nil to leave it as it is.
 	// The workload is nil when this hook could not find out about it.
 	app func(s *Set, w *Workload) (juju.Bag, error)
+	// appFor is app for what differs between relations.
+	appFor func(ctx context.Context, s *Set, id string, w *Workload) (juju.Bag, error)
 	// unit returns what every unit publishes.
 	unit func(ctx context.Context, s *Set) (juju.Bag, error)
 }
@@ -123,6 +125,12 @@ func (s *Set) Publish(ctx context.Context, leader bool, w *Workload) error {
 		if e.app != nil && leader {
 			bag, err := e.app(s, w)
 			errs = append(errs, err, s.write(ctx, s.ids[i], s.tools.UpdateAppBag, s.env.App, bag))
+		}
+		if e.appFor != nil && leader {
+			for _, id := range s.ids[i] {
+				bag, err := e.appFor(ctx, s, id, w)
+				errs = append(errs, err, s.write(ctx, []string{id}, s.tools.UpdateAppBag, s.env.App, bag))
+			}
 		}
 	}
 	return errors.Join(errs...)
