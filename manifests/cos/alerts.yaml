@@ -1,3 +1,4 @@
+# tests/e2e/metrics causes each of these faults in the real controllers.
 groups:
   # Targets with a pod label are single replicas, which come and go; the
   # Service has none.
@@ -19,13 +20,14 @@ groups:
           description: More than half of the last ten minutes' scrapes failed. Look for restarts and memory limits.
   - name: admission
     rules:
+      # A webhook answers 200 whatever goes wrong, and counts no error but a panic.
       - alert: TrainingWebhookErrors
-        expr: sum without (code, pod) (rate(controller_runtime_webhook_requests_total{code=~"5.."}[5m])) > 0
+        expr: sum without (pod) (rate(controller_runtime_webhook_panics_total[5m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "Webhook {{ $labels.webhook }} is failing"
-          description: Submissions get server errors. Read the controller's log.
+          summary: "A webhook of {{ $labels.job }} keeps panicking"
+          description: Those submissions are refused with a panic for a reason. Read the controller's log.
       - alert: TrainingWebhookSlow
         expr: histogram_quantile(0.99, sum without (pod) (rate(controller_runtime_webhook_latency_seconds_bucket[5m]))) > 1
         for: 10m
@@ -35,30 +37,51 @@ groups:
           description: One submission in a hundred takes over a second. Raise cpu-limit or replicas.
   - name: controllers
     rules:
+      # Retries back off to 17 minutes apart, which the window must span.
       - alert: TrainingReconcileErrors
         expr: >-
-          sum without (pod) (rate(controller_runtime_reconcile_errors_total[5m]))
-          / sum without (pod, result) (rate(controller_runtime_reconcile_total[5m])) > 0.25
-        for: 15m
+          sum without (pod) (rate(controller_runtime_reconcile_errors_total[20m]))
+          / sum without (pod, result) (rate(controller_runtime_reconcile_total[20m])) > 0.25
+        for: 25m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.controller }} fails to reconcile"
           description: Over a quarter of its attempts end in an error. Read the controller's log.
+      # Trainer and JobSet have a series for each priority in one queue.
       - alert: TrainingWorkQueueGrowing
-        expr: sum without (pod) (workqueue_depth) > 50 and sum without (pod) (delta(workqueue_depth[10m])) > 0
+        expr: sum without (pod, priority) (workqueue_depth) > 50 and sum without (pod, priority) (delta(workqueue_depth[10m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} is falling behind"
           description: Its queue is long and still growing. Raise controller-threads and kube-api-qps.
+      # A job counter first appears above zero, a step that increase() misses.
       - alert: TrainingJobsFailing
-        # The counter of successes does not exist until a job has succeeded.
         expr: >-
-          sum without (pod, job_namespace) (increase(training_operator_jobs_failed_total[1h])) >= 5
-          unless sum without (pod, job_namespace) (increase(training_operator_jobs_failed_total[1h]))
-          <= sum without (pod, job_namespace) (increase(training_operator_jobs_successful_total[1h]))
+          sum without (pod, job_namespace) (
+          training_operator_jobs_failed_total unless training_operator_jobs_failed_total offset 1h or increase(training_operator_jobs_failed_total[1h])
+          ) >= 5 unless sum without (pod, job_namespace) (
+          training_operator_jobs_failed_total unless training_operator_jobs_failed_total offset 1h or increase(training_operator_jobs_failed_total[1h])
+          ) <= sum without (pod, job_namespace) (
+          training_operator_jobs_successful_total unless training_operator_jobs_successful_total offset 1h or increase(training_operator_jobs_successful_total[1h])
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Most {{ $labels.framework }} jobs fail"
+          description: Five or more failed in the last hour, and fewer succeeded. Run list-jobs with state=failed.
+      # Trainer counts nothing, but each TrainJob ends with its JobSet.
+      - alert: TrainingJobsFailing
+        expr: >-
+          sum without (pod, namespace, jobset_name) (
+          jobset_failed_total unless jobset_failed_total offset 1h or increase(jobset_failed_total[1h])
+          ) >= 5 unless sum without (pod, namespace, jobset_name) (
+          jobset_failed_total unless jobset_failed_total offset 1h or increase(jobset_failed_total[1h])
+          ) <= sum without (pod, namespace, jobset_name) (
+          jobset_completed_total unless jobset_completed_total offset 1h or increase(jobset_completed_total[1h])
+          )
+        for: 5m
+        labels: {severity: warning, framework: jobset}
+        annotations:
+          summary: Most TrainJobs and JobSets fail
           description: Five or more failed in the last hour, and fewer succeeded. Run list-jobs with state=failed.

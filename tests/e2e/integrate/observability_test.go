@@ -1,15 +1,12 @@
 package integrate_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/ulikunitz/xz"
 
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
@@ -27,28 +24,9 @@ func TestAlertRulesPassPromtool(t *testing.T) {
 	}
 }
 
-// dashboardQueries unpacks the dashboard as Grafana's charm does.
-func dashboardQueries(t *testing.T, relation *standin.Relation) (queries []string) {
-	var data struct {
-		Templates map[string]struct{ Content []byte }
-	}
-	require.NoError(t, json.Unmarshal([]byte(relation.AppData()["dashboards"]), &data))
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	content := bytes.NewReader(data.Templates["file:training-operator"].Content)
-	require.NoError(t, json.NewDecoder(harness.Must(xz.NewReader(content))).Decode(&dashboard))
-	for _, panel := range dashboard.Panels {
-		for _, target := range panel.Targets {
-			queries = append(queries, target.Expr)
-		}
-	}
-	return queries
-}
-
-func TestPrometheusAndTheDashboard(t *testing.T) {
+func TestPrometheusScrapesTheOperator(t *testing.T) {
 	w := harness.Deployed(t)
-	metrics, grafana := w.Relate("metrics-endpoint", "prometheus"), w.Relate("grafana-dashboard", "grafana")
+	metrics := w.Relate("metrics-endpoint", "prometheus")
 	require.JSONEq(t, fmt.Sprintf(`[{"metrics_path": "/metrics", "static_configs": [{"targets": ["training-operator-workload.%s.svc:8080"]}]}]`, w.Model.Name),
 		metrics.AppData()["scrape_jobs"])
 	require.Equal(t, "training-operator/0", metrics.UnitData(w.App.Leader())["prometheus_scrape_unit_name"])
@@ -58,18 +36,7 @@ func TestPrometheusAndTheDashboard(t *testing.T) {
 	prometheus := w.StartPrometheus(metrics)
 	prometheus.Query("up == 1", 1)
 	w.Create(w.Example("pytorchjob"))
-	w.Create(w.Example("tfjob", "'echo ", "'exit 1; ", "OnFailure", "Never"))
-	restarting := w.Create(w.Example("jaxjob", "'echo ", "'exit 130; ", "OnFailure", "ExitCode"))
-	queries := dashboardQueries(t, grafana)
-	require.Len(t, queries, 8)
-	for _, query := range queries {
-		prometheus.Query(query, 1)
-	}
-	w.K("-n", w.Jobs, "delete", "jaxjob", restarting.GetName())
-	// The alerts' own tests use made-up series, so this shows that the real ones exist.
-	for _, series := range []string{`controller_runtime_webhook_requests_total{code="500"}`, "controller_runtime_reconcile_errors_total", "controller_runtime_reconcile_total"} {
-		prometheus.Query(series, 1)
-	}
+	prometheus.Query("training_operator_jobs_successful_total", 1)
 
 	t.Run("with several replicas no figure jumps", func(t *testing.T) {
 		w := w.In(t)
