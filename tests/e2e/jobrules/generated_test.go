@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"training-operator/internal/jobrules"
 	"training-operator/internal/kube"
@@ -37,7 +40,7 @@ func (g generator) value(s *schema) any {
 	case s.Type == "integer" && g.IntN(20) == 0:
 		return 2.0000000001
 	case s.Type == "integer":
-		return pick[int64](g, -1, 0, 0, 2, 3, math.MinInt32, math.MaxInt32, 1<<31, math.MaxInt64)
+		return pick[int64](g, -1, -1, 0, 0, 0, 1, 2, 2, 3, math.MinInt32, math.MaxInt32, 1<<31, math.MaxInt64)
 	case s.Format == "date-time":
 		return pick(g, "2026-01-02t03:04:05z", "2026-01-02T03:04:05+99:99", "0001-01-01T00:00:00Z")
 	case s.Type == "string":
@@ -55,14 +58,14 @@ func (g generator) value(s *schema) any {
 func (g generator) spoil(root *schema, spec any) any {
 	var path []string
 	s, old := root, spec
-	for len(path) == 0 || g.IntN(8) > 0 {
+	for len(path) == 0 || g.IntN(8) > 0 && (len(path) > 1 || g.IntN(4) > 0) {
 		fields, _ := old.(map[string]any)
 		steps := s.fields()
 		switch {
 		case s.Items != nil:
 			steps = []string{"0"}
 		case s.AdditionalProperties != nil && s.AdditionalProperties.Type == "object":
-			steps = []string{"Worker", "Worker", "Master", "PS", "Launcher", "Chief", "worker"}
+			steps = slices.Sorted(maps.Keys(fields))
 		case s.AdditionalProperties != nil:
 			steps = []string{"cpu", "nvidia.com/gpu", "training.kubeflow.org/replica-index", "alpha.jobset.sigs.k8s.io/exclusive-topology"}
 		}
@@ -89,8 +92,27 @@ func (g generator) spoil(root *schema, spec any) any {
 	return root.put(spec, path, g.value(s))
 }
 
+// recast drops, renames or copies one of a v1 job's roles.
+func (g generator) recast(spec map[string]any) {
+	for field, value := range spec {
+		if roles, ok := value.(map[string]any); ok && strings.HasSuffix(field, "ReplicaSpecs") {
+			name := pick(g, slices.Sorted(maps.Keys(roles))...)
+			role := runtime.DeepCopyJSONValue(roles[name])
+			if g.IntN(4) > 0 {
+				delete(roles, name)
+			}
+			if g.IntN(3) == 0 {
+				roles[pick(g, "Master", "Chief", "Evaluator", "worker", "Other")] = role
+			}
+		}
+	}
+}
+
 func (g generator) job(w *harness.World, kind kube.Kind, root *schema) *object {
 	job := newJob(w, kind)
+	if g.IntN(2) == 0 {
+		g.recast(job.Object["spec"].(map[string]any))
+	}
 	for range 1 + g.IntN(4) {
 		job.Object["spec"] = g.spoil(root, job.Object["spec"])
 	}
@@ -130,6 +152,7 @@ func stillReconciling(w *harness.World, controllers []harness.Controller) {
 			// A webhook that panics refuses the job.
 			if strings.Contains(line, "Observed a panic") && strings.Contains(line, "reconcileID") {
 				w.T.Errorf("%s: %.1500s", controller.Name, line)
+				break
 			}
 		}
 	}
@@ -165,7 +188,8 @@ func TestGeneratedJobsLeaveTheControllersRunning(t *testing.T) {
 				t.Logf("%s: %s", refOf(job), harness.Must(json.Marshal(job.Object["spec"])))
 			}
 		case refusal(err) != "":
-			outcomes["refused by the rules"]++
+			words, _, _ := strings.Cut(refusal(err), `"`)
+			outcomes[words]++
 		default:
 			require.False(t, kube.IsWebhookFailure(err), "%v", err)
 			outcomes["refused by a schema or webhook"]++
