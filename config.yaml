@@ -6,6 +6,11 @@ options:
       The kinds of job to run, separated by commas: any of the default six, and
       `trainjob` for Trainer v2. A kind that is taken out keeps its jobs; new
       ones are refused.
+  accept-jobs:
+    type: boolean
+    default: true
+    description: >-
+      When false, new jobs are refused, and those that exist are still run.
   training-operator-image:
     type: string
     default: docker.io/charmedkubeflow/training-operator:1.9.3-9e9ea13
@@ -27,8 +32,8 @@ options:
     type: string
     default: ""
     description: >-
-      The only namespace whose v1 jobs are run; jobs elsewhere are admitted but
-      get no pods. Empty for all.
+      The only namespace whose v1 jobs are run; jobs elsewhere are stored
+      unchecked and get no pods. Empty for all.
   cpu-request:
     type: string
     default: 100m
@@ -51,16 +56,36 @@ options:
     type: string
     default: ""
     description: >-
-      Labels that a controller pod's node must have, as `key=value,key=value`.
+      Labels that a controller pod's node must have, as `key=value,key=value`
+      or a YAML map.
   tolerations:
     type: string
     default: ""
     description: >-
-      Tolerations of the controller pods, as a Kubernetes list in YAML or JSON.
+      Tolerations of the controller pods, as a Kubernetes list in YAML or JSON,
+      or as taints such as `dedicated=infra:NoSchedule`.
   priority-class:
     type: string
     default: ""
     description: Name of the controller pods' PriorityClass.
+  labels:
+    type: string
+    default: ""
+    description: >-
+      Labels for every object, pod and probe job of the charm, as
+      `key=value,key=value` or a YAML map.
+  deployment-patch:
+    type: string
+    default: ""
+    description: >-
+      YAML that maps a component's ID, or `all`, to a strategic merge patch of
+      its Deployment. The controller's container is named `training-operator`.
+  host-network:
+    type: boolean
+    default: false
+    description: >-
+      Run the controllers on their nodes' network, for an API server that cannot
+      reach pod addresses. A pod is then stopped before its successor starts.
   image-pull-secrets:
     type: string
     default: ""
@@ -81,31 +106,46 @@ options:
       own choice.
   controller-threads:
     type: int
-    default: 1
-    description: Workers for each v1 kind of job, from 1 to 1000.
+    default: 0
+    description: >-
+      Workers for each v1 kind of job, up to 1000, and no more than
+      `kube-api-qps` can feed. 0 lets the charm choose; upstream has 1.
   kube-api-qps:
     type: int
-    default: 20
+    default: 0
     description: >-
-      Requests per second that a controller may send to the API server. At the
-      default, Trainer v2 and JobSet keep their own.
+      Requests per second that the v1 operator may send to the API server. The
+      other controllers get this or upstream's rate, whichever is higher. 0 lets
+      the charm choose; upstream's v1 operator has 20.
   kube-api-burst:
     type: int
-    default: 30
+    default: 0
     description: >-
-      Requests that a controller may send at once. At the default, Trainer v2
-      and JobSet keep their own.
+      Requests that a controller may send at once, likewise. 0 lets the charm
+      choose; upstream's v1 operator has 30.
   log-level:
     type: string
     default: ""
     description: >-
-      `debug`, `info` or `error`. Empty for each controller's own level, which
-      is `debug` for the v1 operator.
+      `debug`, `info`, `error`, or a verbosity from 0 to 10. Empty for each
+      controller's own level, which is `debug` for the v1 operator.
+  protect-crds:
+    type: boolean
+    default: true
+    description: >-
+      Refuse anyone's attempt to delete the charm's CRDs, which would delete
+      every job. `purge-crds` still works. Needs Kubernetes 1.30.
+  watcher:
+    type: boolean
+    default: true
+    description: >-
+      Keep a process beside the leader that wakes the charm when something
+      changes in the cluster. Without it, the charm looks at each hook only.
   webhook-tls-secret:
     type: string
     default: ""
     description: >-
-      A Secret in the model's namespace with the webhooks' serving certificate
+      A Secret of yours in the model's namespace with the webhooks' serving certificate
       (`tls.crt`, `tls.key`, `ca.crt`). Empty for certificates from the charm or
       the `certificates` relation.
   trainer-image:

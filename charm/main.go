@@ -12,10 +12,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"training-operator/internal/actions"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
 	"training-operator/internal/upstream"
+	"training-operator/internal/workload"
 )
 
 func main() {
@@ -36,12 +37,13 @@ func dispatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	unit := reconcile.Unit{
-		Env:     env,
-		Juju:    juju.Tools{Run: juju.Exec},
-		Catalog: catalog,
-		Connect: func() (*kube.Client, error) { return kube.Connect(os.Getenv("KUBECONFIG")) },
-		Now:     time.Now,
+	unit := hook.Unit{
+		Env:      env,
+		Juju:     juju.Tools{Run: juju.Exec},
+		Registry: workload.Builtin(),
+		Catalog:  catalog,
+		Connect:  func() (*kube.Client, error) { return kube.Connect(os.Getenv("KUBECONFIG")) },
+		Now:      time.Now,
 	}
 	if env.Action != "" {
 		return actions.Run(ctx, unit)

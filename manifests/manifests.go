@@ -1,14 +1,15 @@
-// Package manifests embeds the charm's Kubernetes objects, alert rules and
-// dashboard.
+// Package manifests embeds the components, the objects that they share, and the
+// alert rules and dashboard. docs/architecture.md says what a component's
+// directory holds.
 //
-// Outside cos/ the files are Go templates, in which every value goes through
-// `json` so that it stays one value. Namespace and owner labels are added when
-// they are rendered.
+// Outside cos/, and but for component.yaml, the files are Go templates in which
+// every value goes through `json` so that it stays one value. Namespace and
+// owner labels are added when they are rendered.
 package manifests
 
 import "embed"
 
 // Files holds the manifests by their path in this directory.
 //
-//go:embed */*.yaml */*.json
+//go:embed */*
 var Files embed.FS

@@ -12,9 +12,11 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/plan"
 )
 
 // An action holds up the unit's hooks, so none may run for ever.
@@ -22,7 +24,7 @@ const timeout = 8 * time.Minute
 
 type action struct {
 	// run adds to the results, which are reported even if it fails.
-	run    func(ctx context.Context, s *reconcile.Session, results juju.Results) error
+	run    func(ctx context.Context, s *hook.Session, results juju.Results) error
 	writes bool
 }
 
@@ -45,17 +47,17 @@ func Names() []string { return slices.Sorted(maps.Keys(actions)) }
 
 // Run runs the action that Juju asked for. It returns an error only if it
 // cannot tell Juju how that went.
-func Run(ctx context.Context, unit reconcile.Unit) error {
+func Run(ctx context.Context, unit hook.Unit) error {
 	results := juju.Results{}
 	failure := run(ctx, unit, results)
 	err := unit.Juju.SetResults(ctx, results)
 	if failure != nil {
-		err = errors.Join(err, unit.Juju.FailAction(ctx, unit.StatusOf(failure).Message))
+		err = errors.Join(err, unit.Juju.FailAction(ctx, unit.Status().OfError(failure).Message))
 	}
 	return err
 }
 
-func run(ctx context.Context, unit reconcile.Unit, results juju.Results) error {
+func run(ctx context.Context, unit hook.Unit, results juju.Results) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	a, known := actions[unit.Env.Action]
@@ -66,26 +68,35 @@ func run(ctx context.Context, unit reconcile.Unit, results juju.Results) error {
 	if err != nil {
 		return err
 	}
-	if a.writes && !s.Leader {
+	if a.writes && !s.Leader() {
 		return fmt.Errorf("%s needs the leader; run: juju run %s/leader %[1]s", unit.Env.Action, unit.Env.App)
 	}
 	return a.run(ctx, s, results)
 }
 
-// observe reads the cluster for an action that is about the workload.
-func observe(ctx context.Context, s *reconcile.Session) (*reconcile.Observation, error) {
-	if err := s.Prepare(ctx); err != nil {
-		return nil, err
-	}
-	o, err := s.Observe(ctx)
+// preview reads the cluster and plans, with the last accepted options if the present ones are bad.
+func preview(ctx context.Context, s *hook.Session) (*engine.View, error) {
+	e, err := s.Engine(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return o, s.CheckOwners(ctx, o)
+	return e.Preview(ctx)
+}
+
+// observe is preview for an action that is about the running controllers, and fails if there are none to be about.
+func observe(ctx context.Context, s *hook.Session) (*engine.View, error) {
+	view, err := preview(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if len(view.Running()) == 0 || slices.ContainsFunc(view.Components, func(c *plan.Component) bool { return c.Workload == nil }) {
+		return nil, errors.New(s.Status().Of(view.Conditions...).Message)
+	}
+	return view, nil
 }
 
 // reconcileAndList runs the path, and adds the status and the changes to the results.
-func reconcileAndList(ctx context.Context, s *reconcile.Session, request reconcile.Request, results juju.Results) (juju.Status, error) {
+func reconcileAndList(ctx context.Context, s *hook.Session, request plan.Request, results juju.Results) (juju.Status, error) {
 	outcome, err := s.Reconcile(ctx, request)
 	results["status"] = outcome.Status.String()
 	listChanges(results, outcome.Changes)

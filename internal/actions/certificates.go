@@ -11,37 +11,41 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 	"training-operator/internal/pki"
-	"training-operator/internal/reconcile"
 	"training-operator/internal/workload"
 )
 
-func getCertificates(ctx context.Context, s *reconcile.Session, results juju.Results) error {
-	o, err := observe(ctx, s)
+func getCertificates(ctx context.Context, s *hook.Session, results juju.Results) error {
+	view, err := observe(ctx, s)
 	if err != nil {
 		return err
 	}
-	return describeCertificates(s, o, results)
+	return describeCertificates(view, results)
 }
 
-func describeCertificates(s *reconcile.Session, o *reconcile.Observation, results juju.Results) error {
-	for _, live := range o.Running() {
-		chain, outside := live.Served()
+func describeCertificates(view *engine.View, results juju.Results) error {
+	for _, c := range view.Running() {
+		if c.Ports.Webhook == 0 {
+			continue
+		}
+		chain, outside := c.Served()
 		leaf, cas := chain.Leaf(), pki.Parse(chain.CA)
 		if leaf == nil || len(cas) == 0 {
-			return fmt.Errorf("there is no certificate in Secret %s; run the reconcile action", live.Secret)
+			return fmt.Errorf("there is no certificate in Secret %s; run the reconcile action", c.Secret)
 		}
-		results[live.ID+".source"] = "the charm"
+		results[c.ID+".source"] = "the charm"
 		if outside {
-			results[live.ID+".source"] = cmp.Or(s.OutsideSource(), "outside")
+			results[c.ID+".source"] = cmp.Or(view.OutsideSource(), "outside")
 		}
-		describeCertificate(results, live.ID+".serving", leaf)
-		describeCertificate(results, live.ID+".ca", cas[0])
+		describeCertificate(results, c.ID+".serving", leaf)
+		describeCertificate(results, c.ID+".ca", cas[0])
 		// Encoding again keeps out anything else that the Secret may hold.
-		results[live.ID+".ca.pem"] = string(pki.Encode(cas...))
-		results[live.ID+".trusted-cas"] = fmt.Sprint(len(pki.Parse(live.Store().Bundle())))
+		results[c.ID+".ca.pem"] = string(pki.Encode(cas...))
+		results[c.ID+".trusted-cas"] = fmt.Sprint(len(pki.Parse(c.Store.Bundle())))
 	}
 	return nil
 }
@@ -53,8 +57,8 @@ func describeCertificate(results juju.Results, key string, cert *x509.Certificat
 }
 
 // servedBy asks a pod for its certificates, on a fresh connection.
-func servedBy(ctx context.Context, s *reconcile.Session, pod corev1.Pod) (certs []*x509.Certificate, err error) {
-	err = s.Kube.Forward(ctx, kube.Pod.Ref(pod.Namespace, pod.Name), workload.WebhookPort, func(ctx context.Context, address string) error {
+func servedBy(ctx context.Context, s *hook.Session, pod corev1.Pod) (certs []*x509.Certificate, err error) {
+	err = s.Kube.Forward(ctx, kube.Pod.Ref(pod.Namespace, pod.Name), workload.PortOf(pod, workload.WebhookPort), func(ctx context.Context, address string) error {
 		// The caller judges the certificates; nothing is sent to the pod.
 		dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
 		conn, err := dialer.DialContext(ctx, "tcp", address)

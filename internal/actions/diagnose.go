@@ -11,11 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"training-operator/internal/condition"
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
 	"training-operator/internal/pki"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/plan"
 	"training-operator/internal/workload"
 )
 
@@ -23,60 +26,84 @@ const runReconcile = "run the reconcile action"
 
 // A diagnosis walks the chain that a submitted job depends on.
 type diagnosis struct {
-	*reconcile.Session
-	seen *reconcile.Observation
-	// plan shows which objects have drifted.
-	plan *reconcile.Plan
+	*hook.Session
+	engine *engine.Engine
+	view   *engine.View
 }
 
 type link struct {
 	name  string
 	check func(context.Context) error
+	// chained links depend on those before them, and would only echo a broken one.
+	chained bool
 }
 
-func diagnose(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+func diagnose(ctx context.Context, s *hook.Session, results juju.Results) error {
 	_, err := runChecks(ctx, s, results)
 	return err
 }
 
-// runChecks stops at the first broken link: those after it would only echo it.
-func runChecks(ctx context.Context, s *reconcile.Session, results juju.Results) (*diagnosis, error) {
+// runChecks returns an error that names every broken link.
+func runChecks(ctx context.Context, s *hook.Session, results juju.Results) (*diagnosis, error) {
 	d := &diagnosis{Session: s}
-	var failure error
-	for _, link := range []link{
-		{"options", s.Prepare},
-		{"rights", d.rights},
-		{"cluster", d.cluster},
-		{"operator-rights", d.intact(kube.ClusterRole, kube.ClusterRoleBinding, kube.Role, kube.RoleBinding, kube.ServiceAccount)},
-		{"crds", d.intact(kube.CRD)},
-		{"secret", d.each(d.secret)},
-		{"ca-bundle", d.each(d.bundle)},
-		{"pods", d.each(d.pods)},
-		{"endpoints", d.each(d.endpoints)},
-		{"served-certificate", d.eachPod(d.served)},
-		{"pebble", d.eachPod(d.pebble)},
-		{"admission", d.admission},
-		{"integrations", d.integrations},
+	var failures []string
+	chainBroken := false
+	for i, link := range []link{
+		{"options", d.options, false},
+		{"rights", d.rights, true},
+		{"cluster", d.cluster, false},
+		{"operator-rights", d.intact(kube.ClusterRole, kube.ClusterRoleBinding, kube.Role, kube.RoleBinding, kube.ServiceAccount), true},
+		{"crds", d.intact(kube.CRD), true},
+		{"secret", d.each(d.secret), true},
+		{"ca-bundle", d.each(d.bundle), true},
+		{"pods", d.each(d.pods), true},
+		{"endpoints", d.each(d.endpoints), true},
+		{"served-certificate", d.eachPod(d.served), true},
+		{"pebble", d.eachPod(d.pebble), true},
+		{"admission", d.admission, true},
+		{"leader", d.each(d.leader), true},
+		{"jobs", d.jobs, false},
+		{"integrations", d.integrations, false},
 	} {
 		key := "checks." + link.name
-		if failure != nil {
+		if link.chained && chainBroken || i > 1 && (d.view == nil || !d.view.Accepted) {
 			results[key] = "not checked"
 			continue
 		}
 		s.Juju.Progress(ctx, "checking "+link.name)
 		results[key] = "ok"
 		if err := link.check(ctx); err != nil {
-			results[key], results["broken"] = s.StatusOf(err).Message, link.name
-			failure = fmt.Errorf("%s: %s", link.name, results[key])
+			results[key], results["broken"] = s.Status().OfError(err).Message, cmp.Or(results["broken"], link.name)
+			failures, chainBroken = append(failures, link.name+": "+results[key]), chainBroken || link.chained
 		}
 	}
-	return d, failure
+	if len(failures) > 0 {
+		return d, errors.New(strings.Join(failures, "; "))
+	}
+	return d, nil
 }
 
-func (d *diagnosis) each(check func(context.Context, *reconcile.Live) error) func(context.Context) error {
+// failure words those of the conditions that keep the charm from being active.
+func (d *diagnosis) failure(conditions []condition.Condition, areas ...condition.Area) error {
+	found := d.Status().Of(slices.DeleteFunc(slices.Clone(conditions), func(c condition.Condition) bool {
+		return c.Reason == condition.InvalidOption || !slices.Contains(areas, c.Reason.Area())
+	})...)
+	if found.State == juju.Active {
+		return nil
+	}
+	return errors.New(found.Message)
+}
+
+func (d *diagnosis) options(context.Context) error { return d.Invalid }
+
+func (d *diagnosis) each(check func(context.Context, *plan.Component) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		for _, live := range d.seen.Running() {
-			if err := check(ctx, live); err != nil {
+		for _, c := range d.view.Running() {
+			// The cluster link has said why.
+			if c.Held && c.Deployment == nil {
+				continue
+			}
+			if err := check(ctx, c); err != nil {
 				return err
 			}
 		}
@@ -84,10 +111,10 @@ func (d *diagnosis) each(check func(context.Context, *reconcile.Live) error) fun
 	}
 }
 
-func (d *diagnosis) eachPod(check func(context.Context, *reconcile.Live, corev1.Pod) error) func(context.Context) error {
-	return d.each(func(ctx context.Context, live *reconcile.Live) error {
-		for _, pod := range live.ReadyPods() {
-			if err := check(ctx, live, pod); err != nil {
+func (d *diagnosis) eachPod(check func(context.Context, *plan.Component, corev1.Pod) error) func(context.Context) error {
+	return d.each(func(ctx context.Context, c *plan.Component) error {
+		for _, pod := range c.ReadyPods() {
+			if err := check(ctx, c, pod); err != nil {
 				return err
 			}
 		}
@@ -99,12 +126,12 @@ func (d *diagnosis) eachPod(check func(context.Context, *reconcile.Live, corev1.
 // merely due for an update is no broken link.
 func (d *diagnosis) intact(kinds ...kube.Kind) func(context.Context) error {
 	return func(context.Context) error {
-		for _, w := range d.plan.Writes {
+		for _, w := range d.view.Steps {
 			switch {
-			case !slices.Contains(kinds, w.Ref.Kind):
+			case w.Op != plan.Apply || !slices.Contains(kinds, w.Ref.Kind):
 			case w.Verb == kube.Created:
 				return fmt.Errorf("%s is missing; %s", w.Ref, runReconcile)
-			case w.Verb == kube.Mended:
+			case w.Verb == kube.Repaired:
 				return fmt.Errorf("%s was edited (%s); %s", w.Ref, strings.Join(w.Fields, ", "), runReconcile)
 			}
 		}
@@ -113,92 +140,95 @@ func (d *diagnosis) intact(kinds ...kube.Kind) func(context.Context) error {
 }
 
 func (d *diagnosis) rights(ctx context.Context) (err error) {
-	d.seen, err = d.Observe(ctx)
-	return err
-}
-
-// cluster covers what stops a reconcile outright, such as another owner.
-func (d *diagnosis) cluster(ctx context.Context) (err error) {
-	d.plan, err = d.Preview(ctx, d.seen)
-	return err
-}
-
-func (d *diagnosis) secret(_ context.Context, live *reconcile.Live) error {
-	if len(live.Store()) == 0 {
-		return fmt.Errorf("the certificate Secret %s is missing or empty; %s", live.Secret, runReconcile)
+	if d.engine, err = d.Engine(ctx); err == nil {
+		d.view, err = d.engine.Preview(ctx)
 	}
-	names := live.CertificateNames()
-	chain, _ := live.Served()
-	if err := cmp.Or(live.Store().Check(names, d.Now()), chain.Check(names.DNS, d.Now())); err != nil {
-		return fmt.Errorf("in Secret %s, %v; %s", live.Secret, err, runReconcile)
+	return err
+}
+
+// cluster covers what keeps a component or an option from taking effect, such as another owner.
+func (d *diagnosis) cluster(context.Context) error {
+	return d.failure(d.view.Conditions, condition.Options, condition.Cluster)
+}
+
+func (d *diagnosis) secret(_ context.Context, c *plan.Component) error {
+	if len(c.Store) == 0 {
+		return fmt.Errorf("the certificate Secret %s is missing or empty; %s", c.Secret, runReconcile)
+	}
+	names := c.CertificateNames()
+	chain, _ := c.Served()
+	if err := cmp.Or(c.Store.Check(names, d.Now()), chain.Check(names.DNS, d.Now())); err != nil {
+		return fmt.Errorf("in Secret %s, %v; %s", c.Secret, err, runReconcile)
 	}
 	return nil
 }
 
-func (d *diagnosis) bundle(ctx context.Context, live *reconcile.Live) error {
-	chain, _ := live.Served()
-	if err := d.trusted(live, chain.Cert); err != nil {
-		return fmt.Errorf("a caBundle of the %s does not trust its Secret: %v; %s", live.Title, err, runReconcile)
+func (d *diagnosis) bundle(ctx context.Context, c *plan.Component) error {
+	chain, _ := c.Served()
+	if err := d.trusted(c, chain.Cert); err != nil {
+		return fmt.Errorf("a caBundle of the %s does not trust its Secret: %v; %s", c.Title, err, runReconcile)
 	}
 	return d.intact(kube.ValidatingWebhooks, kube.MutatingWebhooks)(ctx)
 }
 
-func (d *diagnosis) trusted(live *reconcile.Live, certs []byte) error {
-	for _, bundle := range live.Bundles() {
-		if err := pki.Verify(pki.Parse(certs), bundle, live.CertificateNames().DNS, d.Now()); err != nil {
+func (d *diagnosis) trusted(c *plan.Component, certs []byte) error {
+	for _, bundle := range d.view.Snapshot.Bundles(c.Component) {
+		if err := pki.Verify(pki.Parse(certs), bundle, c.CertificateNames().DNS, d.Now()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *diagnosis) pods(ctx context.Context, live *reconcile.Live) error {
-	if live.Deployment != nil && !kube.RolledOut(live.Deployment) {
-		rollout, err := d.Kube.Rollout(ctx, live.Deployment, live.Pods)
-		if err != nil {
-			return err
-		}
-		if fault := rollout.Fault(); fault != nil {
-			return d.Explain(live, fault)
-		}
-		return fmt.Errorf("the %s has %d ready pods and is not rolled out; wait, or see: kubectl -n %s describe deployment %s",
-			live.Title, len(live.ReadyPods()), live.Model, live.Base)
+func (d *diagnosis) pods(ctx context.Context, c *plan.Component) error {
+	own := slices.DeleteFunc(slices.Concat(d.view.Conditions, d.view.Waiting), func(found condition.Condition) bool {
+		return found.Component.Component != c.Component || !slices.Contains([]condition.Reason{condition.PodFault, condition.AwaitingPod, condition.Unresponsive}, found.Reason)
+	})
+	if err := d.failure(own, condition.Controller); err != nil {
+		return err
 	}
-	if len(live.ReadyPods()) == 0 {
-		return fmt.Errorf("the %s has no ready pod; %s", live.Title, runReconcile)
+	if c.Deployment != nil && !kube.RolledOut(c.Deployment) {
+		return fmt.Errorf("the %s has %d ready pods and is not rolled out; wait, or see: kubectl -n %s describe deployment %s",
+			c.Title, len(c.ReadyPods()), c.Model, c.Base)
+	}
+	if len(c.ReadyPods()) == 0 {
+		return fmt.Errorf("the %s has no ready pod; %s", c.Title, runReconcile)
 	}
 	return d.intact(kube.ConfigMap)(ctx)
 }
 
-func (d *diagnosis) endpoints(ctx context.Context, live *reconcile.Live) error {
-	if err := d.intact(kube.Service)(ctx); err != nil {
+func (d *diagnosis) endpoints(ctx context.Context, c *plan.Component) error {
+	if err := d.intact(kube.Service)(ctx); err != nil || c.Ports.Webhook == 0 {
 		return err
 	}
-	found, err := kube.List[discoveryv1.EndpointSliceList](ctx, d.Kube, kube.EndpointSlice, live.Model, discoveryv1.LabelServiceName+"="+live.Service)
+	found, err := kube.List[discoveryv1.EndpointSliceList](ctx, d.Kube, kube.EndpointSlice, c.Model, discoveryv1.LabelServiceName+"="+c.Service)
 	for _, slice := range found.Items {
 		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Conditions.Ready == nil || *e.Conditions.Ready }) {
 			return nil
 		}
 	}
-	return cmp.Or(err, fmt.Errorf("the Service %s has no ready endpoint although a pod is ready; check kube-controller-manager", live.Service))
+	return cmp.Or(err, fmt.Errorf("the Service %s has no ready endpoint although a pod is ready; check kube-controller-manager", c.Service))
 }
 
-func (d *diagnosis) served(ctx context.Context, live *reconcile.Live, pod corev1.Pod) error {
+func (d *diagnosis) served(ctx context.Context, c *plan.Component, pod corev1.Pod) error {
+	if c.Ports.Webhook == 0 {
+		return nil
+	}
 	certs, err := servedBy(ctx, d.Session, pod)
 	if err != nil {
 		return err
 	}
-	if err := d.trusted(live, pki.Encode(certs...)); err != nil {
+	if err := d.trusted(c, pki.Encode(certs...)); err != nil {
 		return fmt.Errorf("pod %s serves a certificate that the caBundle does not trust: %v; run the restart action", pod.Name, err)
 	}
 	return nil
 }
 
-func (d *diagnosis) pebble(ctx context.Context, live *reconcile.Live, pod corev1.Pod) error {
-	if live.LaunchOf(pod) == workload.Direct {
+func (d *diagnosis) pebble(ctx context.Context, c *plan.Component, pod corev1.Pod) error {
+	if c.LaunchOf(pod) == workload.Direct {
 		return nil
 	}
-	err := d.WithPebble(ctx, live, pod, func(client *pebble.Client) error {
+	err := d.engine.WithPebble(ctx, c, pod, func(client *pebble.Client) error {
 		states, err := client.Services()
 		if err == nil && (len(states) != 1 || states[pebble.Name] != "active") {
 			err = fmt.Errorf("its services are %v, where only %s should be, and active", states, pebble.Name)
@@ -212,21 +242,59 @@ func (d *diagnosis) pebble(ctx context.Context, live *reconcile.Live, pod corev1
 }
 
 func (d *diagnosis) admission(ctx context.Context) error {
-	for _, live := range d.seen.Components {
-		for _, kind := range live.EnabledKinds(d.Config) {
-			if err := d.Probe(ctx, live, kind); err != nil {
-				message := strings.Replace(d.StatusOf(err).Message, "run the diagnose action", "check kube-proxy, and the path from the API server to the pods", 1)
-				return errors.New(message)
-			}
-		}
+	err := d.failure(d.engine.Probe(ctx, d.view), condition.Cluster, condition.Controller)
+	if err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), "run the diagnose action", "check kube-proxy, and the path from the API server to the pods"))
 	}
 	return nil
 }
 
-// integrations covers what keeps the charm from being active while jobs are admitted.
-func (d *diagnosis) integrations(context.Context) error {
-	if status := d.plan.Status(); status.State != juju.Active {
-		return errors.New(status.Message)
+func (d *diagnosis) leader(_ context.Context, c *plan.Component) error {
+	if c.Component.Lease != "" && !c.HasLeader() {
+		return condition.Condition{Reason: condition.NoLeader, Component: c.Instance, Object: c.Ref(kube.Lease, c.Component.Lease)}
 	}
 	return nil
+}
+
+// jobs reads every stored job, which no hook does while all is well.
+func (d *diagnosis) jobs(ctx context.Context) error {
+	found, err := d.strandedJobs(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range d.view.Running() {
+		invalid, err := d.engine.InvalidJobs(ctx, c.Component)
+		if err != nil {
+			return err
+		} else if len(invalid) > 0 {
+			found = append(found, condition.Condition{Reason: condition.InvalidJobs, Component: c.Instance, Jobs: invalid})
+		}
+	}
+	var messages []string
+	for _, c := range found {
+		messages = append(messages, d.Status().Of(c).Message)
+	}
+	if len(messages) > 0 {
+		return errors.New(strings.Join(messages, "; "))
+	}
+	return nil
+}
+
+// strandedJobs counts the unfinished jobs of the kinds that are disabled, and that nobody else runs.
+func (d *diagnosis) strandedJobs(ctx context.Context) ([]condition.Condition, error) {
+	var found []condition.Condition
+	for _, kind := range d.view.Disabled {
+		count, err := d.engine.Unfinished(ctx, kind.Kind)
+		if err != nil {
+			return nil, err
+		} else if count > 0 {
+			found = append(found, condition.Condition{Reason: condition.UnfinishedJobs, Object: kind.Ref("", ""), Value: kind.Option, Count: count})
+		}
+	}
+	return found, nil
+}
+
+// integrations covers what keeps the charm from being active while jobs are admitted.
+func (d *diagnosis) integrations(context.Context) error {
+	return d.failure(slices.Concat(d.view.Conditions, d.RelationConditions()), condition.Integrations)
 }

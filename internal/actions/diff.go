@@ -3,10 +3,13 @@ package actions
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/plan"
 )
 
 const maxFields = 40
@@ -17,38 +20,36 @@ type difference struct {
 	Fields []string `yaml:"fields,omitempty"`
 }
 
-func diff(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+func diff(ctx context.Context, s *hook.Session, results juju.Results) error {
 	s.Juju.Progress(ctx, "comparing the cluster with what it should be")
-	o, err := observe(ctx, s)
-	if err != nil {
-		return err
-	}
-	plan, err := s.Preview(ctx, o)
+	view, err := observe(ctx, s)
 	if err != nil {
 		return err
 	}
 	var differences []difference
-	for _, name := range o.Sweepable() {
-		differences = append(differences, difference{kube.CRD.Ref("", name).String(), string(kube.Mended), []string{"Juju's clean-up labels"}})
-	}
-	for _, w := range plan.Writes {
-		fields, err := changedFields(ctx, s, w)
+	for _, step := range pendingChanges(view) {
+		fields, err := changedFields(ctx, s, step)
 		if err != nil {
 			return err
 		}
-		differences = append(differences, difference{w.Ref.String(), string(w.Verb), fields})
+		differences = append(differences, difference{step.Ref.String(), string(step.Verb), fields})
 	}
-	for _, ref := range plan.Prunes.DeletionOrder() {
-		differences = append(differences, difference{Object: ref.String(), Would: string(kube.Deleted)})
+	if found := s.Status().Of(view.Conditions...); found.State != juju.Active {
+		results["status"] = found.String()
 	}
 	results["count"] = fmt.Sprint(len(differences))
 	setYAML(results, "changes", differences)
 	return nil
 }
 
-func changedFields(ctx context.Context, s *reconcile.Session, w reconcile.Write) ([]string, error) {
+// pendingChanges leaves out the steps that only check a pod.
+func pendingChanges(view *engine.View) []plan.Step {
+	return slices.DeleteFunc(slices.Clone(view.Steps), func(step plan.Step) bool { return !step.Writes() })
+}
+
+func changedFields(ctx context.Context, s *hook.Session, w plan.Step) ([]string, error) {
 	// A CRD's schemas take seconds to compare, and nobody would read the result.
-	if w.Verb == kube.Created || w.Ref.Kind == kube.CRD {
+	if w.Op != plan.Apply || w.Verb == kube.Created || w.Ref.Kind == kube.CRD {
 		return w.Fields, nil
 	}
 	fields, err := s.Kube.Diff(ctx, w.Object)

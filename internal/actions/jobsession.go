@@ -5,17 +5,16 @@ import (
 	"encoding/json"
 	"strings"
 
+	"training-operator/internal/hook"
 	"training-operator/internal/jobs"
 	"training-operator/internal/jobs/jobkind"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
-	"training-operator/internal/workload"
 )
 
 // jobAction makes an action of a function that needs only its parameters and the cluster's jobs.
 func jobAction[Params any](run func(context.Context, *jobs.Cluster, Params, juju.Results) error) action {
-	return action{run: func(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+	return action{run: func(ctx context.Context, s *hook.Session, results juju.Results) error {
 		params, err := juju.ActionParams[Params](ctx, s.Juju)
 		if err != nil {
 			return err
@@ -29,7 +28,7 @@ func jobAction[Params any](run func(context.Context, *jobs.Cluster, Params, juju
 }
 
 // openJobs reads only two options, so that the job actions work while others are invalid.
-func openJobs(ctx context.Context, s *reconcile.Session) (*jobs.Cluster, error) {
+func openJobs(ctx context.Context, s *hook.Session) (*jobs.Cluster, error) {
 	client, err := s.Connect()
 	if err != nil {
 		return nil, err
@@ -50,13 +49,16 @@ func openJobs(ctx context.Context, s *reconcile.Session) (*jobs.Cluster, error) 
 		return nil, err
 	}
 	cluster := &jobs.Cluster{Client: client, App: s.Env.App, Model: s.Env.Model, Now: s.Now, Progress: s.Juju.Progress}
-	for _, component := range []*workload.Component{workload.Operator, workload.Trainer} {
+	for _, component := range s.Registry.Components {
 		for _, k := range component.Kinds {
+			if k.Internal {
+				continue
+			}
 			kind := &jobs.Kind{
 				Kind: k.Kind, Traits: traits[k.Option], Option: k.Option, Enabled: strings.Contains(strings.ToLower(options.Kinds), k.Option),
-				Controller: s.Site().Ref(kube.Deployment, s.Site().Instance(component).Base),
+				Controller: s.App().Ref(kube.Deployment, s.App().Instance(component).Base),
 			}
-			if component == workload.Operator {
+			if k.ReplicaField != "" {
 				kind.WatchNamespace = strings.TrimSpace(options.Namespace)
 			}
 			cluster.Kinds = append(cluster.Kinds, kind)
@@ -66,7 +68,7 @@ func openJobs(ctx context.Context, s *reconcile.Session) (*jobs.Cluster, error) 
 }
 
 // takeCensus counts every job, of disabled kinds too.
-func takeCensus(ctx context.Context, s *reconcile.Session) (*jobs.Census, error) {
+func takeCensus(ctx context.Context, s *hook.Session) (*jobs.Census, error) {
 	cluster, err := openJobs(ctx, s)
 	if err != nil {
 		return nil, err

@@ -8,59 +8,69 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/plan"
 	"training-operator/internal/workload"
 )
 
-func showPebblePlan(ctx context.Context, s *reconcile.Session, results juju.Results) error {
-	o, err := observe(ctx, s)
+func showPebblePlan(ctx context.Context, s *hook.Session, results juju.Results) error {
+	view, err := observe(ctx, s)
 	if err != nil {
 		return err
 	}
-	for _, live := range o.Running() {
-		pods := live.ReadyPods()
+	for _, c := range view.Running() {
+		pods := c.ReadyPods()
 		if len(pods) == 0 {
-			return fmt.Errorf("the %s has no ready pod; run the diagnose action", live.Title)
+			return fmt.Errorf("the %s has no ready pod; run the diagnose action", c.Title)
 		}
 		s.Juju.Progress(ctx, "asking pod "+pods[0].Name)
-		if err := showPlanOf(ctx, s, live, pods[0], results); err != nil {
+		if err := showPlanOf(ctx, s, c, pods[0], results); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func showPlanOf(ctx context.Context, s *reconcile.Session, live *reconcile.Live, pod corev1.Pod, results juju.Results) error {
-	results[live.ID+".pod"] = pod.Name
-	if live.LaunchOf(pod) == workload.Direct {
-		results[live.ID+".source"] = "none: the image has no Pebble"
+func showPlanOf(ctx context.Context, s *hook.Session, c *plan.Component, pod corev1.Pod, results juju.Results) error {
+	results[c.ID+".pod"] = pod.Name
+	if c.LaunchOf(pod) == workload.Direct {
+		results[c.ID+".source"] = "none: the image has no Pebble"
 		return nil
 	}
-	err := s.WithPebble(ctx, live, pod, func(client *pebble.Client) error {
-		plan, err := client.Plan()
+	e, err := s.Engine(ctx)
+	if err != nil {
+		return err
+	}
+	err = e.WithPebble(ctx, c, pod, func(client *pebble.Client) error {
+		text, err := client.Plan()
 		if err != nil {
 			return err
 		}
 		services, err := client.Services()
-		results[live.ID+".source"], results[live.ID+".plan"], results[live.ID+".pebble-version"] = "live", redact(plan), client.Version
-		setYAML(results, live.ID+".services", services)
+		results[c.ID+".source"], results[c.ID+".plan"], results[c.ID+".pebble-version"] = "live", redact(text), client.Version
+		setYAML(results, c.ID+".services", services)
 		return err
 	})
 	if !errors.Is(err, pebble.ErrTooOld) {
 		return err
 	}
-	files, err := kube.Get[corev1.ConfigMap](ctx, s.Kube, live.Ref(kube.ConfigMap, live.ConfigMap))
+	name := workload.FilesOf(pod.Spec)
+	files, err := kube.Get[corev1.ConfigMap](ctx, s.Kube, c.Ref(kube.ConfigMap, name))
 	if err != nil {
 		return err
 	} else if files == nil {
-		return fmt.Errorf("the layer's ConfigMap %s is missing; run the reconcile action", live.ConfigMap)
+		return fmt.Errorf("the layer's ConfigMap %s is missing; run the reconcile action", name)
 	}
-	results[live.ID+".source"] = "mounted layer: a Pebble older than 1.26 cannot be asked"
-	results[live.ID+".plan"] = redact(files.Data["layer.yaml"])
-	return nil
+	targets, err := kube.Get[corev1.Secret](ctx, s.Kube, s.App().LogTargetsRef())
+	layer := files.Data["layer.yaml"]
+	if targets != nil {
+		layer += string(targets.Data["layer.yaml"])
+	}
+	results[c.ID+".source"], results[c.ID+".plan"] = "mounted layer: a Pebble older than 1.26 cannot be asked", redact(layer)
+	return err
 }
 
 var (
@@ -69,6 +79,6 @@ var (
 )
 
 // redact hides the parts of a Loki URL that can hold a credential.
-func redact(plan string) string {
-	return urlQuery.ReplaceAllString(urlPassword.ReplaceAllString(plan, "://hidden@"), "$1?hidden")
+func redact(text string) string {
+	return urlQuery.ReplaceAllString(urlPassword.ReplaceAllString(text, "://hidden@"), "$1?hidden")
 }

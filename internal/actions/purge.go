@@ -2,6 +2,7 @@ package actions
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,25 +10,22 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
-	"training-operator/internal/reconcile"
-	"training-operator/internal/workload"
+	"training-operator/internal/plan"
+	"training-operator/internal/snapshot"
 )
 
 // A purge deletes the CRDs that the application installed and nobody else uses.
 type purge struct {
-	*reconcile.Session
-	client     *kube.Client
+	*hook.Session
+	engine     *engine.Engine
 	deleteJobs bool
 }
 
-type doomedCRD struct {
-	meta *metav1.ObjectMeta
-	kind kube.Kind
-}
-
-func purgeCRDs(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+func purgeCRDs(ctx context.Context, s *hook.Session, results juju.Results) error {
 	params, err := juju.ActionParams[struct {
 		DeleteJobs bool `json:"delete-jobs"`
 	}](ctx, s.Juju)
@@ -35,10 +33,10 @@ func purgeCRDs(ctx context.Context, s *reconcile.Session, results juju.Results) 
 		return err
 	}
 	p := purge{Session: s, deleteJobs: params.DeleteJobs}
-	if p.client, err = s.Connect(); err != nil {
+	if p.engine, err = s.Engine(ctx); err != nil {
 		return err
 	}
-	crds, err := p.find(ctx)
+	crds, err := p.engine.PurgeableCRDs(ctx)
 	if err != nil {
 		return err
 	}
@@ -48,58 +46,30 @@ func purgeCRDs(ctx context.Context, s *reconcile.Session, results juju.Results) 
 	}
 
 	s.Juju.Progress(ctx, "removing the controllers")
-	marker, err := s.Site().PurgeMarker()
-	if err != nil {
-		return err
-	}
-	// The marker goes first, or a hook after a cut-off purge would put everything back.
-	if err := p.client.Apply(ctx, marker, nil, false); err != nil {
-		return err
-	}
-	if err = s.TearDown(ctx, p.client, marker.Ref); err == nil {
+	if err = p.engine.BeginPurge(ctx); err == nil {
 		err = p.delete(ctx, crds, results)
 	}
 	if err == nil {
 		results["deleted-jobs"] = fmt.Sprint(total)
 	}
-	// This finds the marker, and says so in the status.
-	if _, statusErr := s.Reconcile(ctx, reconcile.Request{}); err == nil {
+	// This finds that a purge has begun, and says so in the status.
+	if _, statusErr := s.Reconcile(ctx, plan.Request{}); err == nil {
 		err = statusErr
 	}
 	return err
 }
 
-func (p purge) find(ctx context.Context) ([]doomedCRD, error) {
-	var crds []doomedCRD
-	for _, component := range workload.Components {
-		hooks, err := p.client.Meta(ctx, component.WebhookSets[0].Ref())
-		if err != nil {
-			return nil, err
-		} else if hooks != nil && !p.Site().Owns(hooks) {
-			continue
-		}
-		for _, packed := range component.PackedCRDs(p.Catalog) {
-			crd, err := reconcile.ReadCRD(ctx, p.client, packed.Name)
-			if err != nil {
-				return nil, err
-			}
-			if crd != nil && p.Site().Owns(&crd.ObjectMeta) && crd.OtherProject(component, packed) == "" {
-				resource, group, _ := strings.Cut(crd.Name, ".")
-				crds = append(crds, doomedCRD{&crd.ObjectMeta, kube.Kind{Group: group, Version: crd.Spec.Versions[0].Name, Resource: resource}})
-			}
-		}
-	}
-	return crds, nil
-}
-
 // count totals the users' objects, and refuses any unless delete-jobs is set.
-func (p purge) count(ctx context.Context, crds ...doomedCRD) (int, error) {
+func (p purge) count(ctx context.Context, crds ...*snapshot.CRD) (int, error) {
 	total := 0
 	var counts []string
 	for _, crd := range crds {
 		before := total
-		err := kube.Each(ctx, p.client, crd.kind, "", func(object metav1.PartialObjectMetadata) bool {
-			if !p.Site().Owns(&object.ObjectMeta) {
+		resource, group, _ := strings.Cut(crd.Name, ".")
+		kind := kube.Kind{Group: group, Version: crd.Spec.Versions[0].Name, Resource: resource, Namespaced: true}
+		err := kube.Each(ctx, p.Kube, kind, "", func(object metav1.PartialObjectMetadata) bool {
+			// A copy of one of the charm's objects is the user's. What runs the charm's probe job has that job's name.
+			if kind.Name = object.Kind; !p.App().Owns(kind.Ref(object.Namespace, object.Name), &object.ObjectMeta) && object.Name != p.App().ProbeName() {
 				total++
 			}
 			return true
@@ -108,7 +78,7 @@ func (p purge) count(ctx context.Context, crds ...doomedCRD) (int, error) {
 			return 0, err
 		}
 		if total > before {
-			counts = append(counts, fmt.Sprintf("%s: %d", crd.kind.Resource, total-before))
+			counts = append(counts, fmt.Sprintf("%s: %d", resource, total-before))
 		}
 	}
 	if total > 0 && !p.deleteJobs {
@@ -117,7 +87,7 @@ func (p purge) count(ctx context.Context, crds ...doomedCRD) (int, error) {
 	return total, nil
 }
 
-func (p purge) delete(ctx context.Context, crds []doomedCRD, results juju.Results) error {
+func (p purge) delete(ctx context.Context, crds []*snapshot.CRD, results juju.Results) error {
 	var names []string
 	defer func() { setYAML(results, "deleted-crds", names) }()
 	for _, crd := range crds {
@@ -125,20 +95,18 @@ func (p purge) delete(ctx context.Context, crds []doomedCRD, results juju.Result
 		if _, err := p.count(ctx, crd); err != nil {
 			return err
 		}
-		p.Juju.Progress(ctx, "deleting CRD "+crd.meta.Name)
-		if err := p.client.PurgeCRD(ctx, crd.meta); err != nil {
+		p.Juju.Progress(ctx, "deleting CRD "+crd.Name)
+		if err := p.engine.PurgeCRD(ctx, crd); err != nil {
 			return err
 		}
-		names = append(names, crd.meta.Name)
+		names = append(names, crd.Name)
 	}
-	for deadline := time.Now().Add(2 * time.Minute); ; {
-		left, err := p.client.ListMeta(ctx, kube.CRD, "", p.Site().OwnerSelector())
-		stuck := slices.IndexFunc(names, func(name string) bool { return left[kube.CRD.Ref("", name)] != nil })
-		if err != nil || stuck < 0 {
-			return err
+	terminating := errors.New("a CRD is still terminating; look for finalizers on its objects")
+	return kube.Retry(ctx, 2*time.Minute, func(err error) bool { return errors.Is(err, terminating) }, func() error {
+		left, err := p.Kube.ListMeta(ctx, kube.CRD, "", p.App().OwnerSelector())
+		if i := slices.IndexFunc(names, func(name string) bool { return left[kube.CRD.Ref("", name)] != nil }); i >= 0 {
+			return fmt.Errorf("%s: %w", names[i], terminating)
 		}
-		if time.Now().After(deadline) || kube.Sleep(ctx, 200*time.Millisecond) != nil {
-			return fmt.Errorf("CRD %s is still terminating; look for finalizers on its objects", names[stuck])
-		}
-	}
+		return err
+	})
 }

@@ -6,37 +6,39 @@ import (
 	"slices"
 	"strings"
 
+	"training-operator/internal/engine"
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/plan"
 )
 
-func restart(ctx context.Context, s *reconcile.Session, results juju.Results) error {
-	o, err := observe(ctx, s)
+func restart(ctx context.Context, s *hook.Session, results juju.Results) error {
+	view, err := observe(ctx, s)
 	if err != nil {
 		return err
 	}
-	before := readyPods(o)
+	before := readyPods(view)
 	s.Juju.Progress(ctx, "replacing the pods")
-	status, err := reconcileAndList(ctx, s, reconcile.Request{Restart: true}, results)
+	status, err := reconcileAndList(ctx, s, plan.Request{Restart: true}, results)
 	if err != nil {
 		return err
 	}
-	if o, err = observe(ctx, s); err != nil {
+	if view, err = observe(ctx, s); err != nil {
 		return err
 	}
-	after := readyPods(o)
+	after := readyPods(view)
 	results["pods"] = strings.Join(after, ", ")
 	// The status may be unhappy about something else; the pods are the judge.
-	if len(after) < s.Config.Replicas*len(o.Running()) || slices.ContainsFunc(after, func(pod string) bool { return slices.Contains(before, pod) }) {
+	if len(after) < view.Renderer.Config.Replicas*len(view.Running()) || slices.ContainsFunc(after, func(pod string) bool { return slices.Contains(before, pod) }) {
 		return fmt.Errorf("cannot replace every pod: %s", status)
 	}
 	return nil
 }
 
-func readyPods(o *reconcile.Observation) []string {
+func readyPods(view *engine.View) []string {
 	var names []string
-	for _, live := range o.Running() {
-		for _, pod := range live.ReadyPods() {
+	for _, c := range view.Running() {
+		for _, pod := range c.ReadyPods() {
 			names = append(names, pod.Name)
 		}
 	}

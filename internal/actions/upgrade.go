@@ -3,13 +3,17 @@ package actions
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"training-operator/internal/hook"
 	"training-operator/internal/juju"
-	"training-operator/internal/reconcile"
+	"training-operator/internal/kube"
+	"training-operator/internal/plan"
+	"training-operator/internal/snapshot"
 )
 
-func preUpgradeCheck(ctx context.Context, s *reconcile.Session, results juju.Results) error {
+func preUpgradeCheck(ctx context.Context, s *hook.Session, results juju.Results) error {
 	var risks []string
 	results["health"] = "ok"
 	d, err := runChecks(ctx, s, juju.Results{})
@@ -17,12 +21,12 @@ func preUpgradeCheck(ctx context.Context, s *reconcile.Session, results juju.Res
 		results["health"] = err.Error()
 		risks = append(risks, err.Error())
 	}
-	if d.seen != nil {
+	if d.view != nil {
 		more, err := d.upgradeRisks(ctx, results)
 		if err != nil {
 			return err
 		}
-		risks = append(risks, more...)
+		risks = append(risks, slices.DeleteFunc(more, func(risk string) bool { return strings.Contains(results["health"], risk) })...)
 	}
 	results["safe"] = fmt.Sprint(len(risks) == 0)
 	setYAML(results, "risks", risks)
@@ -41,28 +45,45 @@ func (d *diagnosis) upgradeRisks(ctx context.Context, results juju.Results) ([]s
 	results["running-jobs"] = fmt.Sprint(jobs.ByState["running"] + jobs.ByState["restarting"])
 	results["total-jobs"] = fmt.Sprint(jobs.Jobs)
 
+	unfinished := 0
+	for _, count := range jobs.Unfinished {
+		unfinished += count
+	}
+	results["unfinished-jobs"] = fmt.Sprint(unfinished)
+
 	var risks []string
+	stranded, err := d.strandedJobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range stranded {
+		risks = append(risks, d.Status().Of(found).Message)
+	}
 	stored := map[string][]string{}
-	for _, live := range d.seen.Running() {
-		for _, packed := range live.PackedCRDs(d.Catalog) {
-			crd, err := reconcile.ReadCRD(ctx, d.Kube, packed.Name)
+	for _, c := range d.view.Running() {
+		for _, packed := range d.Catalog.CRDsOf(c.ID) {
+			crd, err := kube.Get[snapshot.CRD](ctx, d.Kube, kube.CRD.Ref("", packed.Name))
 			if err != nil {
 				return nil, err
 			}
-			if crd == nil || crd.OtherProject(live.Component, packed) != "" {
+			if crd == nil || plan.OtherProject(c.Component, packed, crd) != "" {
 				continue
 			}
 			stored[crd.Name] = crd.Status.StoredVersions
-			if err := crd.Check(live.Component, packed); err != nil {
-				risks = append(risks, err.Error())
+			if found := plan.CheckCRD(c.Instance, packed, crd); found != nil {
+				risks = append(risks, d.Status().Of(*found).Message)
 			}
 		}
 	}
 	setYAML(results, "stored-versions", stored)
-	if crds := d.seen.Sweepable(); len(crds) > 0 {
-		risks = append(risks, "Juju would delete these CRDs with the application: "+strings.Join(crds, ", ")+"; "+runReconcile)
+	var sweepable []string
+	for _, ref := range d.view.Snapshot.Sweepable.DeletionOrder() {
+		sweepable = append(sweepable, ref.Name)
 	}
-	if d.plan != nil && len(d.plan.Writes)+len(d.plan.Prunes) > 0 {
+	if len(sweepable) > 0 {
+		risks = append(risks, "Juju would try to delete these CRDs with the application: "+strings.Join(sweepable, ", ")+"; "+runReconcile)
+	}
+	if slices.ContainsFunc(pendingChanges(d.view), func(step plan.Step) bool { return step.Op != plan.RemoveJujuLabels }) {
 		risks = append(risks, "changes are pending; see the diff action, then "+runReconcile)
 	}
 	return risks, nil

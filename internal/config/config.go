@@ -10,30 +10,48 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// JobKinds are the values that the job-kinds option accepts.
-var JobKinds = []string{"pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob", "trainjob"}
+// Choices are the values that come from the components that the charm has.
+type Choices struct {
+	JobKinds, Runtimes, FeatureGates []string
+	// Components are their IDs, and ImageOptions the options that name their images.
+	Components, ImageOptions []string
+	// OwnSecrets are the names of the Secrets that the charm writes.
+	OwnSecrets []string
+}
 
-// Config holds validated options. No string in it has a space, a quote or a
-// control character.
+// Config holds validated options.
 type Config struct {
-	JobKinds []string
+	// Raw is what config-get printed.
+	Raw json.RawMessage
 
-	OperatorImage, TrainerImage, JobSetImage string
-	PyTorchInitImage, MPIKubectlImage        string
-	ImagePullSecrets                         []string
+	JobKinds   []string
+	AcceptJobs bool
+
+	// Images holds the controllers' images by the name of their option.
+	Images                            map[string]string
+	PyTorchInitImage, MPIKubectlImage string
+	ImagePullSecrets                  []string
 
 	Replicas      int
 	Resources     corev1.ResourceRequirements
 	NodeSelector  map[string]string
 	Tolerations   []corev1.Toleration
 	PriorityClass string
+	HostNetwork   bool
+	Labels        map[string]string
+	// DeploymentPatches holds strategic merge patches by component ID, or AllComponents.
+	DeploymentPatches map[string]json.RawMessage
 
 	GangScheduler, WatchNamespace string
-	LogLevel                      string
-	// Threads, QPS and Burst are 0 when the controller should keep its own.
+	// LogLevel is debug, info, error, a number above 0, or empty.
+	LogLevel string
+	// Threads, QPS and Burst are 0 when the charm should choose.
 	Threads, QPS, Burst int
+	FeatureGates        map[string]bool
 
-	TLSSecret string
+	TLSSecret   string
+	ProtectCRDs bool
+	Watcher     bool
 
 	Runtimes        []string
 	RuntimeRegistry string
@@ -50,53 +68,66 @@ type Error struct {
 	Want string
 }
 
-func (e *Error) Error() string {
+func (e Error) Error() string {
 	return fmt.Sprintf("invalid %s: %s; want %s", e.Option, e.Reason, e.Want)
 }
 
-// Parse validates the output of config-get. runtimes are the names that
-// trainer-runtimes may choose from.
-func Parse(options []byte, runtimes []string) (Config, error) {
+// Errors are all the bad options.
+type Errors []Error
+
+func (e Errors) Error() string {
+	var texts []string
+	for _, bad := range e {
+		texts = append(texts, bad.Error())
+	}
+	return strings.Join(texts, "; ")
+}
+
+// Parse validates the output of config-get. With Errors it still returns the
+// options that are valid. An option that an earlier revision lacked may be absent.
+func Parse(options []byte, choices Choices) (Config, error) {
 	p := &parser{}
 	if err := json.Unmarshal(options, &p.options); err != nil {
 		return Config{}, fmt.Errorf("cannot read the options: %w", err)
 	}
 	c := Config{
-		JobKinds:         option(p, "job-kinds", "one or more of "+strings.Join(JobKinds, ", "), required(choices(JobKinds))),
-		OperatorImage:    option(p, "training-operator-image", imageForm, required(image)),
-		TrainerImage:     option(p, "trainer-image", imageForm, required(image)),
-		JobSetImage:      option(p, "jobset-image", imageForm, required(image)),
+		Raw:        options,
+		JobKinds:   option(p, "job-kinds", "one or more of "+strings.Join(choices.JobKinds, ", "), required(jobKinds(choices.JobKinds))),
+		AcceptJobs: p.boolean("accept-jobs", true),
+
+		Images:           map[string]string{},
 		PyTorchInitImage: option(p, "pytorch-init-image", imageForm, image),
 		MPIKubectlImage:  option(p, "mpi-kubectl-image", imageForm, image),
-		ImagePullSecrets: option(p, "image-pull-secrets", "names of Secrets, separated by commas", objectNames),
+		ImagePullSecrets: option(p, "image-pull-secrets", "names of Secrets, separated by commas", secretNames),
 
-		Replicas:      p.integer("replicas", 50),
-		Resources:     p.resources(),
-		NodeSelector:  option(p, "node-selector", "key=value,key=value", labels),
-		Tolerations:   option(p, "tolerations", `a YAML or JSON list such as [{"key": "gpu", "operator": "Exists", "effect": "NoSchedule"}]`, tolerations),
-		PriorityClass: option(p, "priority-class", "the name of a PriorityClass", objectName),
+		Replicas:          p.integer("replicas", 1, 50),
+		Resources:         p.resources(),
+		NodeSelector:      option(p, "node-selector", labelsForm, labelMap("nodeSelector")),
+		Tolerations:       option(p, "tolerations", `KEY=VALUE:EFFECT, or a YAML list such as [{key: gpu, operator: Exists}]`, tolerations),
+		PriorityClass:     option(p, "priority-class", "the name of a PriorityClass", objectName),
+		HostNetwork:       p.boolean("host-network", false),
+		Labels:            option(p, "labels", labelsForm, objectLabels),
+		DeploymentPatches: option(p, "deployment-patch", patchForm(choices.Components), deploymentPatches(choices.Components)),
 
 		GangScheduler:  option(p, "gang-scheduler", "volcano, the name of a scheduler-plugins scheduler, or nothing", scheduler),
 		WatchNamespace: option(p, "watch-namespace", "the name of one namespace, or nothing", namespace),
-		LogLevel:       option(p, "log-level", "debug, info, error or nothing", logLevel),
-		Threads:        unlessDefault(p.integer("controller-threads", 1000), 1),
-		QPS:            unlessDefault(p.integer("kube-api-qps", 100000), 20),
-		Burst:          unlessDefault(p.integer("kube-api-burst", 100000), 30),
+		LogLevel:       option(p, "log-level", "debug, info, error, a verbosity from 0 to 10, or nothing", logLevel),
+		Threads:        p.integer("controller-threads", 0, 1000),
+		QPS:            p.integer("kube-api-qps", 0, 100000),
+		Burst:          p.integer("kube-api-burst", 0, 100000),
 
-		TLSSecret: option(p, "webhook-tls-secret", "the name of a Secret in the model's namespace", objectName),
+		TLSSecret:   option(p, "webhook-tls-secret", "the name of a Secret of your own in the model's namespace", tlsSecret(choices.OwnSecrets)),
+		ProtectCRDs: p.boolean("protect-crds", true),
+		Watcher:     p.boolean("watcher", true),
 
-		Runtimes:        option(p, "trainer-runtimes", "any of "+strings.Join(runtimes, ", "), choices(runtimes)),
+		Runtimes:        option(p, "trainer-runtimes", "any of "+strings.Join(choices.Runtimes, ", "), runtimes(choices.Runtimes)),
 		RuntimeRegistry: option(p, "trainer-runtime-registry", "a registry such as mirror.example:5000/ml", registry),
 	}
-	if p.err != nil {
-		return Config{}, p.err
+	for _, name := range choices.ImageOptions {
+		c.Images[name] = option(p, name, imageForm, required(image))
+	}
+	if len(p.errors) > 0 {
+		return c, p.errors
 	}
 	return c, nil
-}
-
-func unlessDefault(value, standard int) int {
-	if value == standard {
-		return 0
-	}
-	return value
 }

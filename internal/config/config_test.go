@@ -15,9 +15,10 @@ import (
 func TestDefaults(t *testing.T) {
 	c, err := configtest.Parse(t, nil)
 	require.NoError(t, err)
-	require.Equal(t, config.JobKinds[:6], c.JobKinds)
+	require.Equal(t, []string{"pytorchjob", "tfjob", "mpijob", "xgboostjob", "paddlejob", "jaxjob"}, c.JobKinds)
 	require.Empty(t, c.Resources.Limits)
-	require.Zero(t, c.Threads+c.QPS+c.Burst, "defaults are left to the controller")
+	require.Zero(t, c.Threads+c.QPS+c.Burst, "the charm chooses")
+	require.True(t, c.AcceptJobs && c.ProtectCRDs && c.Watcher && !c.HostNetwork)
 }
 
 func TestValuesAsPeopleTypeThem(t *testing.T) {
@@ -75,7 +76,7 @@ func TestBadValuesNameTheOptionAndTheCause(t *testing.T) {
 		{"training-operator-image", "user:secret@host/image", "not an image"},
 		{"mpi-kubectl-image", "a --flag", "not an image"},
 		{"replicas", 51, "from 1 to 50"},
-		{"kube-api-qps", 0, "whole number"},
+		{"kube-api-qps", -1, "whole number"},
 		{"memory-request", "512m", "not between 1Mi"},
 		{"memory-request", "1GB", "not a quantity"},
 		{"memory-request", "1e999999999", "not a quantity"},
@@ -87,7 +88,21 @@ func TestBadValuesNameTheOptionAndTheCause(t *testing.T) {
 		{"gang-scheduler", "$(MY_POD_NAME)", "not a Kubernetes name"},
 		{"trainer-runtimes", "other", "unknown"},
 		{"trainer-runtime-registry", "https://mirror.example", "not a host"},
-		{"tolerations", "gpu=true:NoSchedule", "plain fields"},
+		{"tolerations", "gpu", "not a taint"},
+		{"tolerations", "gpu=true:Never", `effect "Never"`},
+		{"log-level", "-1", "not a level"},
+		{"log-level", "11", "not a level"},
+		{"node-selector", "a: [b]", "no plain value"},
+		{"image-pull-secrets", "- {name: a, namespace: b}", "not a list of names"},
+		{"webhook-tls-secret", "training-operator-webhook-cert", "the charm writes itself"},
+		{"webhook-tls-secret", "training-operator-trainer-webhook-cert", "the charm writes itself"},
+		{"webhook-tls-secret", "training-operator-charm-state", "the charm writes itself"},
+		{"labels", "app.kubernetes.io/name=x", "reserved"},
+		{"labels", "model.juju.is/name=x", "reserved"},
+		{"labels", "charm.training-operator/model=x", "reserved"},
+		{"deployment-patch", "spec: {replicas: 2}", `"spec" is not a component`},
+		{"deployment-patch", "all: [a]", "is not a map"},
+		{"deployment-patch", "all: {}\n---\nall: {}", "given twice"},
 		{"tolerations", "[{key: a, key: b}]", "given once"},
 		{"tolerations", "[{key: a, efect: NoSchedule}]", `"efect" is unknown`},
 		{"tolerations", "[{key: a}, {}]", "item 2, an empty key"},
@@ -110,4 +125,51 @@ func TestEveryOptionIsRead(t *testing.T) {
 		_, err := configtest.Parse(t, configtest.Options{name: json.RawMessage("[]")})
 		require.ErrorContains(t, err, "invalid "+name+": ")
 	}
+}
+
+func TestValuesAsOtherToolsSpellThem(t *testing.T) {
+	for option, spellings := range map[string][]string{
+		"node-selector":      {"kubernetes.io/os=linux", "kubernetes.io/os: linux", "kubernetes.io/os==linux", `{"kubernetes.io/os":"linux"}`, "nodeSelector:\n  kubernetes.io/os: linux\n", `"kubernetes.io/os=linux"`},
+		"labels":             {"team=1.10", "team: 1.10", "labels: {team: '1.10'}", "```yaml\nteam: 1.10\n```"},
+		"image-pull-secrets": {"a,b", "[b, a]", "- name: a\n- name: b", "{a,b}", "imagePullSecrets:\n  - name: b\n  - name: a", `["a","b"]`},
+		"log-level":          {"2", "-v=2", "--v=2", "--zap-log-level=2", "'2'"},
+		"tolerations":        {"dedicated=infra:NoSchedule", "- dedicated=infra:noschedule", "```yaml\n- {key: dedicated, operator: Equal, value: infra, effect: NoSchedule}\n```\n"},
+		"trainer-runtimes":   {"torch-distributed,torchtune-llama3.2-1b", "torchDistributed torchtune_llama3_2_1b", "[torch_distributed, torchtune-llama3.2-1B]"},
+		"job-kinds":          {"pytorchjob,trainjob", "pytorchjobs.kubeflow.org trainjobs", "- TrainJob\n- PyTorchJob", "--enable-scheme=pytorchjob,trainjob"},
+	} {
+		var want config.Config
+		for i, spelling := range spellings {
+			got, err := configtest.Parse(t, configtest.Options{option: spelling})
+			require.NoError(t, err, spelling)
+			if got.Raw = nil; i == 0 {
+				want = got
+			}
+			require.Equal(t, want, got, spelling)
+		}
+	}
+	for _, option := range []string{"node-selector", "labels", "image-pull-secrets", "tolerations", "trainer-runtimes", "deployment-patch"} {
+		for _, nothing := range []string{"{}", "null", `""`, "# none\n"} {
+			c, err := configtest.Parse(t, configtest.Options{"trainer-runtimes": "", option: nothing})
+			if option == "tolerations" && nothing == "{}" {
+				require.Error(t, err, "an empty toleration is not the same as none")
+				continue
+			}
+			require.NoError(t, err, option, nothing)
+			require.Zero(t, len(c.NodeSelector)+len(c.Labels)+len(c.ImagePullSecrets)+len(c.Tolerations)+len(c.Runtimes)+len(c.DeploymentPatches))
+		}
+	}
+}
+
+func TestAPatchKeepsTextAsText(t *testing.T) {
+	c, err := configtest.Parse(t, configtest.Options{"deployment-patch": "all: {metadata: {annotations: {a: 1.10, b: true, c: null}}, spec: {minReadySeconds: 3}}"})
+	require.NoError(t, err)
+	require.JSONEq(t, `{"metadata": {"annotations": {"a": "1.10", "b": "true", "c": null}}, "spec": {"minReadySeconds": 3}}`, string(c.DeploymentPatches["all"]))
+}
+
+func TestEveryBadOptionIsNamedAndTheRestAreKept(t *testing.T) {
+	c, err := configtest.Parse(t, configtest.Options{"log-level": "loud", "replicas": 0, "memory-limit": "lots", "watcher": false})
+	var all config.Errors
+	require.ErrorAs(t, err, &all)
+	require.Len(t, all, 3)
+	require.False(t, c.Watcher)
 }

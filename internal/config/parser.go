@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,43 +11,54 @@ import (
 
 const maxValue = 64 << 10
 
-// parser reads options one by one and keeps the first error.
+// parser reads options one by one and collects the errors.
 type parser struct {
 	options map[string]json.RawMessage
-	err     *Error
+	errors  Errors
 }
 
 func (p *parser) fail(name, want string, reason error) {
-	if p.err == nil {
-		p.err = &Error{Option: name, Reason: reason.Error(), Want: want}
-	}
+	p.errors = append(p.errors, Error{Option: name, Reason: reason.Error(), Want: want})
 }
 
-// option parses a string option. An absent one is empty.
+// option parses a string option. An absent one is empty, and a bad one is the zero value.
 func option[T any](p *parser, name, want string, parse func(string) (T, error)) T {
 	var text string
-	var value T
-	if raw, ok := p.options[name]; ok && json.Unmarshal(raw, &text) != nil {
+	var zero T
+	raw, present := p.options[name]
+	if !present {
+		return zero
+	}
+	if json.Unmarshal(raw, &text) != nil {
 		p.fail(name, want, errors.New("it is not text"))
-		return value
+		return zero
 	}
 	if len(text) > maxValue {
 		p.fail(name, want, errors.New("it is over 64 KiB"))
-		return value
+		return zero
 	}
 	// Indentation means something in YAML, so each parser trims for itself.
-	value, err := parse(strings.TrimPrefix(text, "\ufeff"))
+	value, err := parse(unwrap(text))
 	if err != nil {
 		p.fail(name, want, err)
+		return zero
 	}
 	return value
 }
 
-func (p *parser) integer(name string, most int) int {
+func (p *parser) boolean(name string, absent bool) bool {
+	value := absent
+	if raw, present := p.options[name]; present && json.Unmarshal(raw, &value) != nil {
+		p.fail(name, "true or false", fmt.Errorf("it is %.20s", raw))
+	}
+	return value
+}
+
+func (p *parser) integer(name string, least, most int) int {
 	var value float64
 	raw := p.options[name]
-	if json.Unmarshal(raw, &value) != nil || value < 1 || value > float64(most) || value != float64(int(value)) {
-		p.fail(name, fmt.Sprintf("a whole number from 1 to %d", most), fmt.Errorf("it is %.20s", raw))
+	if json.Unmarshal(raw, &value) != nil || value < float64(least) || value > float64(most) || value != float64(int(value)) {
+		p.fail(name, fmt.Sprintf("a whole number from %d to %d", least, most), fmt.Errorf("it is %.20s", raw))
 		return 0
 	}
 	return int(value)

@@ -1,9 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,51 +13,45 @@ import (
 )
 
 // tolerations takes a list, one toleration, or either under the key
-// "tolerations" as copied from a pod. It reads YAML nodes, so that a value
-// such as 1.10 or yes stays the text that was typed.
+// "tolerations" as copied from a pod. An item may be a taint as kubectl spells it.
 func tolerations(text string) ([]corev1.Toleration, error) {
-	items, err := yamlItems(text)
+	items, err := yamlItems(text, "tolerations")
 	if err != nil {
 		return nil, err
 	}
 	var parsed []corev1.Toleration
 	for i, item := range items {
-		toleration, err := readToleration(item)
-		if err == nil {
-			err = checkToleration(toleration)
+		found, err := readTolerations(item)
+		for _, toleration := range found {
+			err = cmp.Or(err, checkToleration(toleration))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("in item %d, %w", i+1, err)
 		}
-		parsed = append(parsed, toleration)
+		parsed = append(parsed, found...)
 	}
 	return parsed, nil
 }
 
-// yamlItems returns the items of every document in text.
-func yamlItems(text string) ([]*yaml.Node, error) {
-	var items []*yaml.Node
-	// Web pages indent with no-break spaces.
-	text = strings.ReplaceAll(text, "\u00a0", " ")
-	decoder := yaml.NewDecoder(strings.NewReader(strings.TrimRightFunc(text, isSeparator)))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return items, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%.120s", err)
-		}
-		node := document.Content[0]
-		if node.Kind == yaml.MappingNode && len(node.Content) == 2 && node.Content[0].Value == "tolerations" {
-			node = node.Content[1]
-		}
-		switch {
-		case node.Kind == yaml.SequenceNode:
-			items = append(items, node.Content...)
-		case node.Tag != "!!null":
-			items = append(items, node)
-		}
+func readTolerations(node *yaml.Node) ([]corev1.Toleration, error) {
+	if node.Kind != yaml.ScalarNode {
+		toleration, err := readToleration(node)
+		return []corev1.Toleration{toleration}, err
 	}
+	var found []corev1.Toleration
+	for _, taint := range strings.FieldsFunc(node.Value, isSeparator) {
+		pair, effect, hasEffect := strings.Cut(taint, ":")
+		key, value, hasValue := strings.Cut(pair, "=")
+		if !hasEffect && !hasValue {
+			return nil, fmt.Errorf("%s is not a taint", quote(taint))
+		}
+		t := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: respell(effect, effects...)}
+		if hasValue {
+			t.Operator, t.Value = corev1.TolerationOpEqual, value
+		}
+		found = append(found, t)
+	}
+	return found, nil
 }
 
 func readToleration(node *yaml.Node) (corev1.Toleration, error) {

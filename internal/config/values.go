@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -21,27 +22,13 @@ func quote(text string) string { return fmt.Sprintf("%.80q", text) }
 
 func isSeparator(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 
-func required[T any](parse func(string) (T, error)) func(string) (T, error) {
+func required[T string | []string](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {
 		value, err := parse(text)
-		if strings.TrimFunc(text, isSeparator) == "" {
+		if err == nil && len(value) == 0 {
 			err = errors.New("it is empty")
 		}
 		return value, err
-	}
-}
-
-// choices parses a list into the order of all, so that typing the same names
-// in another order restarts nothing.
-func choices(all []string) func(string) ([]string, error) {
-	return func(text string) ([]string, error) {
-		named := strings.FieldsFunc(strings.ToLower(text), isSeparator)
-		for _, name := range named {
-			if !slices.Contains(all, name) {
-				return nil, fmt.Errorf("%s is unknown", quote(name))
-			}
-		}
-		return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !slices.Contains(named, name) }), nil
 	}
 }
 
@@ -62,7 +49,7 @@ var (
 )
 
 func image(text string) (string, error) {
-	text = strings.TrimFunc(text, isSeparator)
+	text = strings.TrimPrefix(strings.TrimFunc(text, isSeparator), "docker://")
 	if _, err := reference.ParseNormalizedNamed(text); text != "" && err != nil {
 		// The value is not echoed: people paste user:password@host here.
 		return "", errors.New("it is not an image reference")
@@ -78,15 +65,14 @@ func registry(text string) (string, error) {
 	return text, nil
 }
 
-func objectNames(text string) ([]string, error) {
-	names := strings.FieldsFunc(text, isSeparator)
-	for _, name := range names {
-		if _, err := objectName(name); err != nil {
-			return nil, err
+func tlsSecret(own []string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		name, err := objectName(text)
+		if slices.Contains(own, name) {
+			return "", fmt.Errorf("%s is a Secret that the charm writes itself", name)
 		}
+		return name, err
 	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
 }
 
 func scheduler(text string) (string, error) {
@@ -96,9 +82,21 @@ func scheduler(text string) (string, error) {
 	return objectName(text)
 }
 
+// logLevel takes zap's names, and klog's verbosities with or without -v=.
 func logLevel(text string) (string, error) {
-	known := func(s string) bool { return slices.Contains([]string{"debug", "info", "error"}, s) }
-	return word("a level", known)(strings.ToLower(text))
+	level := strings.ToLower(strings.TrimFunc(text, isSeparator))
+	level = strings.TrimPrefix(strings.TrimPrefix(strings.TrimLeft(level, "-"), "zap-log-level="), "v=")
+	switch verbosity, err := strconv.Atoi(level); {
+	case strings.HasPrefix(strings.TrimSpace(text), "-"+level) && level != "":
+	case level == "" || level == "debug" || level == "info" || level == "error":
+		return level, nil
+	// The controllers have no level between info and error.
+	case level == "warn" || level == "warning" || err == nil && verbosity == 0:
+		return "info", nil
+	case err == nil && verbosity > 0 && verbosity <= 10:
+		return strconv.Itoa(verbosity), nil
+	}
+	return "", fmt.Errorf("%s is not a level", quote(strings.TrimSpace(text)))
 }
 
 // The pattern keeps out exponents, which can take minutes to expand.
@@ -119,26 +117,4 @@ func quantity(least resource.Quantity) func(string) (resource.Quantity, error) {
 		}
 		return value, nil
 	}
-}
-
-var aroundEquals = regexp.MustCompile(`[ \t]*=[ \t]*`)
-
-func labels(text string) (map[string]string, error) {
-	parsed := map[string]string{}
-	for _, pair := range strings.FieldsFunc(aroundEquals.ReplaceAllString(text, "="), isSeparator) {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || !IsLabel(key, value) {
-			return nil, fmt.Errorf("%s is not a label", quote(pair))
-		}
-		if earlier, ok := parsed[key]; ok && earlier != value {
-			return nil, fmt.Errorf("%s has two values", quote(key))
-		}
-		parsed[key] = value
-	}
-	return parsed, nil
-}
-
-// IsLabel reports whether Kubernetes accepts key and value as a label.
-func IsLabel(key, value string) bool {
-	return len(validation.IsQualifiedName(key)) == 0 && len(validation.IsValidLabelValue(value)) == 0
 }

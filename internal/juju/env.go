@@ -18,6 +18,8 @@ type Env struct {
 
 	// RelationID is set in relation hooks, as "endpoint:7".
 	RelationID string
+	// DepartingUnit is set in relation-departed.
+	DepartingUnit string
 }
 
 // ReadEnv reads the variables that Juju sets for dispatch.
@@ -28,11 +30,12 @@ func ReadEnv(getenv func(string) string) (Env, error) {
 		}
 	}
 	env := Env{
-		Unit:       getenv("JUJU_UNIT_NAME"),
-		Model:      getenv("JUJU_MODEL_NAME"),
-		ModelUUID:  getenv("JUJU_MODEL_UUID"),
-		CharmDir:   cmp.Or(getenv("JUJU_CHARM_DIR"), "."),
-		RelationID: getenv("JUJU_RELATION_ID"),
+		Unit:          getenv("JUJU_UNIT_NAME"),
+		Model:         getenv("JUJU_MODEL_NAME"),
+		ModelUUID:     getenv("JUJU_MODEL_UUID"),
+		CharmDir:      cmp.Or(getenv("JUJU_CHARM_DIR"), "."),
+		RelationID:    getenv("JUJU_RELATION_ID"),
+		DepartingUnit: getenv("JUJU_DEPARTING_UNIT"),
 	}
 	env.App, _, _ = strings.Cut(env.Unit, "/")
 	path := getenv("JUJU_DISPATCH_PATH")

@@ -78,3 +78,7 @@ func unlessGone(err error) error {
 	}
 	return err
 }
+
+// IsDenied reports whether a tool was refused a relation, as it is for one that
+// was removed by force and is still listed.
+func IsDenied(err error) bool { return failedWith(err, "permission denied") }

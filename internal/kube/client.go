@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -35,6 +37,9 @@ var retryDelays = []time.Duration{100 * time.Millisecond, 500 * time.Millisecond
 type Client struct {
 	config *rest.Config
 	rest   *rest.RESTClient
+	// BeforeWrite, if set, is called before each attempt at a lasting write, and
+	// its error cancels the write.
+	BeforeWrite func(context.Context) error
 }
 
 // Connect uses the kubeconfig file if one is named, and otherwise the pod's
@@ -87,6 +92,11 @@ type request struct {
 // do sends the request, and again if the failure may pass at once.
 func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	for attempt := 0; ; attempt++ {
+		if c.BeforeWrite != nil && r.method != http.MethodGet && !r.query.Has("dryRun") {
+			if err := c.BeforeWrite(ctx); err != nil {
+				return nil, err
+			}
+		}
 		body, err := c.send(ctx, r)
 		if err == nil {
 			return body, nil
@@ -120,7 +130,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 }
 
 func worthRetrying(err error) bool {
-	if errors.Is(err, context.DeadlineExceeded) || IsWebhookFailure(err) {
+	if errors.Is(err, context.DeadlineExceeded) || IsWebhookFailure(err) || IsMalformed(err) {
 		return false
 	}
 	return IsUnavailable(err) || IsUnauthorized(err)
@@ -144,6 +154,18 @@ func IsUnauthorized(err error) bool {
 	return apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) && strings.Contains(strings.ToLower(err.Error()), `forbidden: user "`)
 }
 
+// IsPolicyRefusal reports whether an admission policy, a webhook or a quota
+// turned a request down, as opposed to the request being invalid.
+func IsPolicyRefusal(err error) bool {
+	return err != nil && slices.ContainsFunc([]string{"denied request", "denied the request", "exceeded quota", "failed quota", "unknown for quota", "violates PodSecurity"},
+		func(words string) bool { return strings.Contains(err.Error(), words) })
+}
+
+// IsMalformed reports whether an apply failed because its manifest does not fit the kind.
+func IsMalformed(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
+}
+
 // IsWebhookFailure reports whether the API server could not call a webhook.
 func IsWebhookFailure(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
@@ -161,6 +183,16 @@ func (c *Client) MinorVersion(ctx context.Context) (int, error) {
 	}
 	// Managed clusters say "30+".
 	return strconv.Atoi(strings.TrimRight(version.Minor, "+"))
+}
+
+// Retry repeats try for at most patience, while it fails with an error that
+// retriable accepts. It returns the last error.
+func Retry(ctx context.Context, patience time.Duration, retriable func(error) bool, try func() error) (err error) {
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		err = try()
+		return err == nil || !retriable(err), nil
+	})
+	return err
 }
 
 // Sleep waits for the duration or until ctx ends.

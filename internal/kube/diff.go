@@ -18,7 +18,7 @@ func (c *Client) Diff(ctx context.Context, object Object) ([]string, error) {
 	if live == nil {
 		return nil, err
 	}
-	body, err := c.apply(ctx, object, "", "", true)
+	body, err := c.apply(ctx, object, "", "", dryRun)
 	if apierrors.IsInvalid(err) {
 		return []string{err.Error()}, nil
 	} else if err != nil {
@@ -36,7 +36,7 @@ func (c *Client) Diff(ctx context.Context, object Object) ([]string, error) {
 	for _, path := range slices.Sorted(maps.Keys(merged(before, after))) {
 		switch {
 		case before[path] == after[path] || isBookkeeping(path):
-		case object.Kind == Secret && isSecretData(path):
+		case object.Kind == Secret && isSecretData(path) || isEnvValue(path):
 			lines = append(lines, path+": (hidden)")
 		default:
 			lines = append(lines, fmt.Sprintf("%s: %s -> %s", path, shown(before[path]), shown(after[path])))
@@ -70,6 +70,11 @@ func isBookkeeping(path string) bool {
 // kubectl keeps a copy of the data in an annotation.
 func isSecretData(path string) bool {
 	return strings.HasPrefix(path, "data.") || strings.HasSuffix(path, "last-applied-configuration")
+}
+
+// A proxy's URL may hold a password.
+func isEnvValue(path string) bool {
+	return strings.Contains(path, ".env[") && strings.HasSuffix(path, "].value")
 }
 
 func shown(value string) string {

@@ -1,41 +1,15 @@
 package kube
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
-
-// A Verb says what happens to an object.
-type Verb string
-
-// Mended is an update that undoes someone else's edit.
-const (
-	Created Verb = "created"
-	Updated Verb = "updated"
-	Mended  Verb = "mended"
-	Deleted Verb = "deleted"
-)
-
-// A Change is a write, made or planned.
-type Change struct {
-	Verb Verb
-	Ref  Ref
-	// Fields are the ones that were edited or removed, for Mended.
-	Fields []string
-}
-
-func (c Change) String() string {
-	text := fmt.Sprintf("%s %s", c.Verb, c.Ref)
-	if len(c.Fields) > 0 {
-		text += ": " + strings.Join(c.Fields[:min(len(c.Fields), 10)], ", ")
-	}
-	return text
-}
 
 // Drift compares an object with the live one's metadata, and returns nil if
 // applying it would change nothing.
@@ -47,7 +21,7 @@ func (o Object) Drift(live *metav1.ObjectMeta) *Change {
 	if live == nil {
 		return &Change{Verb: Created, Ref: o.Ref}
 	}
-	if live.Annotations[digestAnnotation] != o.content.GetAnnotations()[digestAnnotation] {
+	if live.Annotations[digestAnnotation] != o.digest {
 		return &Change{Verb: Updated, Ref: o.Ref}
 	}
 	// Type and name belong to nobody.
@@ -55,86 +29,72 @@ func (o Object) Drift(live *metav1.ObjectMeta) *Change {
 	delete(fields, "apiVersion")
 	delete(fields, "kind")
 	metadata, _ := fields["metadata"].(map[string]any)
-	fields["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
+	fields["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"], "ownerReferences": metadata["ownerReferences"]}
 
-	var owned fieldSet
+	owned := fieldpath.NewSet()
 	if i := slices.IndexFunc(live.ManagedFields, isOurs); i >= 0 {
-		owned = parseFields(live.ManagedFields[i])
+		owned = fieldsOf(live.ManagedFields[i])
 	}
-	lost := owned.lacks("", fields)
+	lost := missing(owned, "", fields)
 	if len(lost) == 0 {
 		return nil
 	}
 	slices.Sort(lost)
-	return &Change{Verb: Mended, Ref: o.Ref, Fields: lost}
+	return &Change{Verb: Repaired, Ref: o.Ref, Fields: lost}
 }
 
-func isOurs(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
-}
-
-// A fieldSet is Kubernetes' FieldsV1: "f:name" for a field, "k:{...}" for an
-// item of a keyed list, and no children for a value that is owned whole.
-type fieldSet map[string]fieldSet
-
-func parseFields(entry metav1.ManagedFieldsEntry) fieldSet {
-	set := fieldSet{}
-	if data, err := json.Marshal(entry.FieldsV1); err != nil || json.Unmarshal(data, &set) != nil {
-		return fieldSet{}
-	}
-	return set
-}
-
-// lacks returns the paths of the parts of value that the set does not hold.
-func (s fieldSet) lacks(path string, value any) []string {
+// missing returns the paths of the parts of content that the set does not hold.
+func missing(set *fieldpath.Set, path string, content any) []string {
 	var lost []string
-	visit := func(child fieldSet, found bool, path string, value any) {
-		if !found && !isEmpty(value) {
+	visit := func(element fieldpath.PathElement, path string, content any) {
+		if children, found := set.Children.Get(element); found {
+			lost = append(lost, missing(children, path, content)...)
+		} else if !set.Members.Has(element) && !isEmpty(content) {
 			lost = append(lost, strings.TrimPrefix(path, "."))
-		} else if len(child) > 0 {
-			lost = append(lost, child.lacks(path, value)...)
 		}
 	}
-	switch value := value.(type) {
+	switch content := content.(type) {
 	case map[string]any:
-		for name, field := range value {
-			child, found := s["f:"+name]
-			visit(child, found, path+"."+name, field)
+		for name, field := range content {
+			visit(fieldpath.FieldNameElement(name), path+"."+name, field)
 		}
 	case []any:
-		for i, item := range value {
-			child, found := s.item(item)
-			visit(child, found, itemPath(path, i, item), item)
+		key := anyKey(set)
+		for i, item := range content {
+			visit(elementOf(item, key), itemPath(path, i, item), item)
 		}
 	}
 	return lost
 }
 
-// item finds a list item by its key fields or, in a set of scalars, by its value.
-func (s fieldSet) item(item any) (fieldSet, bool) {
-	fields, ok := item.(map[string]any)
-	if !ok {
-		value, _ := json.Marshal(item)
-		child, found := s["v:"+string(value)]
-		return child, found
-	}
-	for name, child := range s {
-		var key map[string]any
-		if text, ok := strings.CutPrefix(name, "k:"); ok && json.Unmarshal([]byte(text), &key) == nil && hasKey(fields, key) {
-			return child, true
+// anyKey returns the key of one item of a list, which shows the fields that the list is keyed by.
+func anyKey(set *fieldpath.Set) value.FieldList {
+	for _, elements := range []func(func(fieldpath.PathElement) bool){set.Members.All(), set.Children.All()} {
+		for element := range elements {
+			if element.Key != nil {
+				return *element.Key
+			}
 		}
 	}
-	return nil, false
+	return nil
 }
 
-func hasKey(fields, key map[string]any) bool {
-	for name, want := range key {
-		// A key field that the manifest leaves out has its default.
-		if have, ok := fields[name]; ok && fmt.Sprint(have) != fmt.Sprint(want) {
-			return false
+// elementOf names a list item by its key fields or, in a set of scalars, by its value.
+func elementOf(item any, sample value.FieldList) fieldpath.PathElement {
+	fields, ok := item.(map[string]any)
+	if !ok {
+		return fieldpath.ValueElement(value.NewValueInterface(item))
+	}
+	key := slices.Clone(sample)
+	for i, field := range key {
+		if have, ok := fields[field.Name]; ok {
+			key[i].Value = value.NewValueInterface(have)
+		} else if field.Name == "protocol" {
+			// The one key field with a default that a manifest may leave out.
+			key[i].Value = value.NewValueInterface("TCP")
 		}
 	}
-	return true
+	return fieldpath.KeyElement(key...)
 }
 
 func itemPath(path string, i int, item any) string {
@@ -144,12 +104,12 @@ func itemPath(path string, i int, item any) string {
 	return fmt.Sprintf("%s[%d]", path, i)
 }
 
-func isEmpty(value any) bool {
-	switch value := value.(type) {
+func isEmpty(content any) bool {
+	switch content := content.(type) {
 	case map[string]any:
-		return !slices.ContainsFunc(slices.Collect(maps.Values(value)), func(v any) bool { return !isEmpty(v) })
+		return !slices.ContainsFunc(slices.Collect(maps.Values(content)), func(v any) bool { return !isEmpty(v) })
 	case []any:
-		return len(value) == 0
+		return len(content) == 0
 	}
-	return value == nil
+	return content == nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
 )
 
 // Forward calls use with a loopback address that leads, through the API server,
@@ -22,15 +23,30 @@ func (c *Client) Forward(ctx context.Context, pod Ref, port int, use func(ctx co
 	return use(ctx, address)
 }
 
-func (c *Client) forward(ctx context.Context, pod Ref, port int) (string, error) {
+// dialer prefers WebSocket, which passes proxies that SPDY does not.
+func (c *Client) dialer(pod Ref) (httpstream.Dialer, error) {
+	target := c.rest.Post().AbsPath(pod.path(), "portforward").URL()
+	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(target, c.config)
+	if err != nil {
+		return nil, err
+	}
 	transport, upgrader, err := spdy.RoundTripperFor(c.config)
+	if err != nil {
+		return nil, err
+	}
+	fallback := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, target)
+	return portforward.NewFallbackDialerForStreaming(websocket, fallback, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	}), nil
+}
+
+func (c *Client) forward(ctx context.Context, pod Ref, port int) (string, error) {
+	dialer, err := c.dialer(pod)
 	if err != nil {
 		return "", err
 	}
-	target := c.rest.Post().AbsPath(pod.path(), "portforward").URL()
-	dialer := spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, target)
 	ready := make(chan struct{})
-	forwarder, err := portforward.NewOnAddressesWithContext(ctx, dialer, []string{"127.0.0.1"}, []string{fmt.Sprintf("0:%d", port)}, ready, nil, nil)
+	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, []string{"127.0.0.1"}, []string{fmt.Sprintf("0:%d", port)}, ready, nil, nil)
 	if err != nil {
 		return "", err
 	}

@@ -45,14 +45,16 @@ var (
 	Policy              = Kind{admission, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false}
 	PolicyBinding       = Kind{admission, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", false}
 	AuthorizationPolicy = Kind{"security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies", true}
-	ClusterRuntime      = Kind{"trainer.kubeflow.org", "v1alpha1", "ClusterTrainingRuntime", "clustertrainingruntimes", false}
+	Namespace           = Kind{"", "v1", "Namespace", "namespaces", false}
+	Event               = Kind{"", "v1", "Event", "events", true}
+	Lease               = Kind{"coordination.k8s.io", "v1", "Lease", "leases", true}
 )
 
-// Managed lists the kinds that the charm applies and may delete, in the order
-// of deletion: webhooks before the pods behind them, and pods before their
-// rights. CRDs are deliberately absent.
+// Managed lists the kinds that the charm applies and may delete, besides its
+// components' own, in the order of deletion: webhooks before the pods behind
+// them, and pods before their rights. CRDs are deliberately absent.
 var Managed = []Kind{
-	ValidatingWebhooks, MutatingWebhooks, PolicyBinding, Policy, ClusterRuntime,
+	ValidatingWebhooks, MutatingWebhooks, PolicyBinding, Policy,
 	Deployment, DisruptionBudget, AuthorizationPolicy, Service, ConfigMap, Secret,
 	RoleBinding, Role, ClusterRoleBinding, ServiceAccount, ClusterRole,
 }
@@ -98,9 +100,16 @@ func (r Ref) path() string {
 // An Inventory holds the metadata of live objects.
 type Inventory map[Ref]*metav1.ObjectMeta
 
-// DeletionOrder lists the objects in the order of Managed, then by name.
+// DeletionOrder lists the objects in the order of Managed, then by name. Custom
+// resources come just before the Deployments, whose pods may have to finalize them.
 func (inv Inventory) DeletionOrder() []Ref {
+	rank := func(kind Kind) int {
+		if i := slices.Index(Managed, kind); i >= 0 {
+			return 2 * i
+		}
+		return 2*slices.Index(Managed, Deployment) - 1
+	}
 	return slices.SortedFunc(maps.Keys(inv), func(a, b Ref) int {
-		return cmp.Or(slices.Index(Managed, a.Kind)-slices.Index(Managed, b.Kind), strings.Compare(a.Name, b.Name))
+		return cmp.Or(rank(a.Kind)-rank(b.Kind), strings.Compare(a.String(), b.String()))
 	})
 }

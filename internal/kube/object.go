@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -19,50 +18,58 @@ const (
 	Prefix = "charm.training-operator/"
 
 	digestAnnotation = Prefix + "digest"
+	// identityAnnotation repeats the object's kind and name, so that a copy can be told from it.
+	identityAnnotation = Prefix + "object"
 )
 
 // An Object is what should be in the cluster.
 type Object struct {
 	Ref
 	content *unstructured.Unstructured
+	digest  string
 	// whole loads the full manifest when content is only its outline.
 	whole func() ([]byte, error)
 }
 
-// NewObject reads a manifest of one of the Managed kinds, puts it in the
-// namespace and gives it the labels.
-func NewObject(manifest []byte, namespace string, labels map[string]string) (Object, error) {
-	data, err := yaml.YAMLToJSONStrict(manifest)
-	if err != nil {
-		return Object{}, fmt.Errorf("cannot parse a manifest: %w", err)
+// Parse reads one manifest in YAML or JSON.
+func Parse(manifest []byte) (*unstructured.Unstructured, error) {
+	var err error
+	if !json.Valid(manifest) {
+		manifest, err = yaml.YAMLToJSONStrict(manifest)
 	}
-	return newObject(data, namespace, labels, "")
+	content := &unstructured.Unstructured{}
+	if err == nil {
+		err = content.UnmarshalJSON(manifest)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot parse a manifest: %w", err)
+	}
+	return content, nil
+}
+
+// NewObject marks content, which it keeps, as the charm's.
+func NewObject(kind Kind, content *unstructured.Unstructured) (Object, error) {
+	return newObject(kind, content, "")
 }
 
 // NewCRD makes a CRD from its outline. The large manifest, whose digest is
 // given, is loaded only to be applied.
-func NewCRD(outline []byte, digest string, labels map[string]string, whole func() ([]byte, error)) (Object, error) {
-	object, err := newObject(outline, "", labels, digest)
+func NewCRD(outline *unstructured.Unstructured, digest string, whole func() ([]byte, error)) (Object, error) {
+	object, err := newObject(CRD, outline, digest)
 	object.whole = whole
 	return object, err
 }
 
-func newObject(data []byte, namespace string, labels map[string]string, salt string) (Object, error) {
-	content := &unstructured.Unstructured{}
-	if err := content.UnmarshalJSON(data); err != nil {
-		return Object{}, fmt.Errorf("cannot parse a manifest: %w", err)
-	}
-	kinds := append([]Kind{CRD}, Managed...)
-	known := slices.IndexFunc(kinds, func(k Kind) bool { return k.Name == content.GetKind() })
-	if known < 0 {
-		return Object{}, fmt.Errorf("cannot manage kind %q", content.GetKind())
-	}
-	ref := kinds[known].Ref(namespace, content.GetName())
+func newObject(kind Kind, content *unstructured.Unstructured, salt string) (Object, error) {
+	ref := kind.Ref(content.GetNamespace(), content.GetName())
 	content.SetNamespace(ref.Namespace)
-	content.SetLabels(merged(content.GetLabels(), labels))
-	digest := Digest(string(data), fmt.Sprint(labels), salt)
-	content.SetAnnotations(merged(content.GetAnnotations(), map[string]string{digestAnnotation: digest}))
-	return Object{Ref: ref, content: content}, nil
+	data, err := json.Marshal(content.Object)
+	if err != nil {
+		return Object{}, fmt.Errorf("cannot encode %s: %w", ref, err)
+	}
+	digest := Digest(string(data), salt)
+	content.SetAnnotations(merged(content.GetAnnotations(), map[string]string{digestAnnotation: digest, identityAnnotation: ref.String()}))
+	return Object{Ref: ref, content: content, digest: digest}, nil
 }
 
 // manifest returns the body of an apply.

@@ -48,6 +48,13 @@ func (c *Client) Meta(ctx context.Context, ref Ref) (*metav1.ObjectMeta, error) 
 	return &object.ObjectMeta, nil
 }
 
+// ReachService has the API server fetch a path from a Service's HTTPS port.
+func (c *Client) ReachService(ctx context.Context, service Ref, path string) error {
+	service.Name = "https:" + service.Name + ":443"
+	_, err := c.do(ctx, request{action: "reach " + service.String(), method: http.MethodGet, path: service.path() + "/proxy" + path})
+	return err
+}
+
 // Discoverable reports whether clients can find a CRD's resource yet.
 func (c *Client) Discoverable(ctx context.Context, crd, version string) (bool, error) {
 	resource, group, _ := strings.Cut(crd, ".")
@@ -67,7 +74,21 @@ func cached(selector string) url.Values {
 // List reads the objects that match a label selector, from the watch cache.
 // L is the kind's own list type.
 func List[L any](ctx context.Context, c *Client, kind Kind, namespace, selector string) (L, error) {
-	list, err := read[L](ctx, c, kind.Ref(namespace, ""), acceptProtobuf, cached(selector))
+	return readList[L](ctx, c, kind.Ref(namespace, ""), cached(selector))
+}
+
+// ListFresh is List for all objects of a kind, with no lag.
+func ListFresh[L any](ctx context.Context, c *Client, kind Kind) (L, error) {
+	return readList[L](ctx, c, kind.Ref("", ""), nil)
+}
+
+// ListByField is List with a field selector.
+func ListByField[L any](ctx context.Context, c *Client, kind Kind, namespace, selector string) (L, error) {
+	return readList[L](ctx, c, kind.Ref(namespace, ""), url.Values{"fieldSelector": {selector}, "resourceVersion": {"0"}})
+}
+
+func readList[L any](ctx context.Context, c *Client, collection Ref, query url.Values) (L, error) {
+	list, err := read[L](ctx, c, collection, acceptProtobuf, query)
 	if list == nil {
 		list = new(L)
 	}

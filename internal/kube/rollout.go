@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -37,28 +36,41 @@ type Rollout struct {
 	Deployment *appsv1.Deployment
 	Set        *appsv1.ReplicaSet
 	Pods       []corev1.Pod
+	// Events are those of the pods that are slow to start.
+	Events []corev1.Event
+	// Logs holds, by POD/CONTAINER, the end of a crashed container's log.
+	Logs map[string]string
 }
 
-// Rollout finds the current ReplicaSet of a Deployment, and which of pods are its own.
-func (c *Client) Rollout(ctx context.Context, d *appsv1.Deployment, pods []corev1.Pod) (Rollout, error) {
+// NewRollout finds a Deployment's current ReplicaSet, and which of pods are its own.
+func NewRollout(d *appsv1.Deployment, sets []appsv1.ReplicaSet, pods []corev1.Pod) Rollout {
 	rollout := Rollout{Deployment: d}
 	if d.Status.ObservedGeneration < d.Generation {
-		return rollout, nil
+		return rollout
 	}
-	sets, err := List[appsv1.ReplicaSetList](ctx, c, ReplicaSet, d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
-	for i, set := range sets.Items {
+	for i, set := range sets {
 		if metav1.IsControlledBy(&set, d) && set.Annotations[revisionAnnotation] == Revision(d) {
-			rollout.Set = &sets.Items[i]
+			rollout.Set = &sets[i]
 			rollout.Pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 				return !metav1.IsControlledBy(&pod, &set) || pod.DeletionTimestamp != nil
 			})
 		}
 	}
-	return rollout, err
+	return rollout
+}
+
+// Container returns the status of one of a pod's containers, which is empty until the kubelet reports it.
+func Container(pod corev1.Pod, name string) corev1.ContainerStatus {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.Name == name {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{}
 }
 
 // Began returns when the rollout last had a fresh start: the charm changed the
-// Deployment, or a pod was made.
+// Deployment, or a pod was made, started or first restarted.
 func (r Rollout) Began() time.Time {
 	times := []time.Time{r.Deployment.CreationTimestamp.Time}
 	for _, entry := range r.Deployment.ManagedFields {
@@ -68,6 +80,11 @@ func (r Rollout) Began() time.Time {
 	}
 	for _, pod := range r.Pods {
 		times = append(times, pod.CreationTimestamp.Time)
+		for _, container := range pod.Status.ContainerStatuses {
+			if running := container.State.Running; running != nil && container.RestartCount <= 1 {
+				times = append(times, running.StartedAt.Time)
+			}
+		}
 	}
 	return slices.MaxFunc(times, time.Time.Compare)
 }

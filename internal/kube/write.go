@@ -15,40 +15,70 @@ import (
 // neverMatches is older than any object, so an apply that carries it can only create.
 const neverMatches = "1"
 
-// Apply makes the live object what it should be. live is its metadata as last
-// read, or nil if it did not exist. With exclusive set, Apply fails with a
-// conflict if anyone has written the object since.
-func (c *Client) Apply(ctx context.Context, object Object, live *metav1.ObjectMeta, exclusive bool) error {
-	version := neverMatches
+// ApplyOptions say how to treat the live object.
+type ApplyOptions struct {
+	// Live is its metadata as last read, or nil if it did not exist.
+	Live *metav1.ObjectMeta
+	// Exclusive makes the apply fail with a conflict if anyone has written it since.
+	Exclusive bool
+	// Inherit names the field managers whose fields become the charm's first,
+	// so that the apply removes those that are not wanted.
+	Inherit []string
+}
+
+// Apply makes the live object what it should be.
+func (c *Client) Apply(ctx context.Context, object Object, options ApplyOptions) error {
+	live, version := options.Live, neverMatches
 	if live != nil {
-		adopted, err := c.adopt(ctx, object, live)
+		adopted, err := c.inherit(ctx, object, live, options.Inherit)
 		if err != nil {
 			return err
 		}
 		version = adopted.ResourceVersion
 	}
-	if !exclusive {
+	if !options.Exclusive {
 		version = ""
 	}
-	_, err := c.apply(ctx, object, version, acceptMeta, false)
+	_, err := c.apply(ctx, object, version, acceptMeta, forReal)
 	// A binding's role cannot change, and a binding holds nothing to lose.
 	if live != nil && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "roleRef") {
 		if _, err = c.Delete(ctx, object.Ref, live); err == nil {
-			_, err = c.apply(ctx, object, "", acceptMeta, false)
+			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
 		}
 	}
 	return err
 }
 
-func (c *Client) apply(ctx context.Context, object Object, version, accept string, dryRun bool) ([]byte, error) {
+// TryApply sends an object through validation and admission, and stores nothing.
+func (c *Client) TryApply(ctx context.Context, object Object) error {
+	_, err := c.apply(ctx, object, "", acceptMeta, dryRun)
+	return err
+}
+
+// A mode says whether a write is stored.
+type mode bool
+
+const (
+	forReal mode = false
+	dryRun  mode = true
+)
+
+func (m mode) query() url.Values {
+	query := url.Values{"fieldManager": {FieldManager}}
+	if m == dryRun {
+		query.Set("dryRun", metav1.DryRunAll)
+	}
+	return query
+}
+
+func (c *Client) apply(ctx context.Context, object Object, version, accept string, m mode) ([]byte, error) {
 	body, err := object.manifest(version)
 	if err != nil {
 		return nil, err
 	}
-	query := url.Values{"fieldManager": {FieldManager}, "force": {"true"}, "fieldValidation": {"Ignore"}}
-	if dryRun {
-		query.Set("dryRun", metav1.DryRunAll)
-	}
+	query := m.query()
+	query.Set("force", "true")
+	query.Set("fieldValidation", "Ignore")
 	return c.do(ctx, request{
 		action: "apply " + object.String(), method: http.MethodPatch, path: object.path(), query: query,
 		accept: accept, contentType: "application/apply-patch+yaml", body: body,
@@ -85,43 +115,29 @@ func (c *Client) delete(ctx context.Context, ref Ref, live *metav1.ObjectMeta) (
 	return err == nil, err
 }
 
-// A patch is a JSON merge patch, in which a nil label is a removal.
-type patch struct {
-	Metadata *metaPatch `json:"metadata,omitempty"`
-	Spec     *specPatch `json:"spec,omitempty"`
+// Create stores a JSON manifest, and returns its metadata.
+func (c *Client) Create(ctx context.Context, kind Kind, namespace string, manifest []byte) (*metav1.ObjectMeta, error) {
+	return c.create(ctx, "create a "+kind.Name, kind.Ref(namespace, ""), manifest, forReal)
 }
 
-type specPatch struct {
-	Template patch `json:"template"`
-}
-
-type metaPatch struct {
-	ResourceVersion string                      `json:"resourceVersion,omitempty"`
-	Labels          map[string]*string          `json:"labels,omitempty"`
-	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
-}
-
-// Relabel sets an object's labels, removes those that are nil, and returns the
-// metadata as stored.
-func (c *Client) Relabel(ctx context.Context, ref Ref, labels map[string]*string) (*metav1.ObjectMeta, error) {
-	return c.patch(ctx, ref, patch{Metadata: &metaPatch{Labels: labels}})
-}
-
-// RelabelPods is Relabel for a workload's pod template.
-func (c *Client) RelabelPods(ctx context.Context, ref Ref, labels map[string]*string) error {
-	_, err := c.patch(ctx, ref, patch{Spec: &specPatch{Template: patch{Metadata: &metaPatch{Labels: labels}}}})
+// TryCreate sends a JSON manifest through validation and every webhook, and
+// stores nothing. A field that the kind lacks is an error.
+func (c *Client) TryCreate(ctx context.Context, kind Kind, namespace string, manifest []byte) error {
+	_, err := c.create(ctx, "submit a dry-run "+kind.Name, kind.Ref(namespace, ""), manifest, dryRun)
 	return err
 }
 
-func (c *Client) patch(ctx context.Context, ref Ref, p patch) (*metav1.ObjectMeta, error) {
-	body, err := json.Marshal(p)
-	if err != nil {
-		return nil, err
-	}
-	body, err = c.do(ctx, request{
-		action: "patch " + ref.String(), method: http.MethodPatch, path: ref.path(), query: url.Values{"fieldManager": {FieldManager}},
-		accept: acceptMeta, contentType: "application/merge-patch+json", body: body,
+func (c *Client) create(ctx context.Context, action string, collection Ref, manifest []byte, m mode) (*metav1.ObjectMeta, error) {
+	query := m.query()
+	query.Set("fieldValidation", "Strict")
+	return c.doForMeta(ctx, collection, request{
+		action: action, method: http.MethodPost, path: collection.path(), query: query, contentType: "application/json", body: manifest,
 	})
+}
+
+func (c *Client) doForMeta(ctx context.Context, ref Ref, r request) (*metav1.ObjectMeta, error) {
+	r.accept = acceptMeta
+	body, err := c.do(ctx, r)
 	if err != nil {
 		return nil, err
 	}
@@ -130,15 +146,4 @@ func (c *Client) patch(ctx context.Context, ref Ref, p patch) (*metav1.ObjectMet
 		return nil, err
 	}
 	return &object.ObjectMeta, nil
-}
-
-// TryCreate sends a JSON manifest through validation and every webhook, and
-// stores nothing. A field that the kind lacks is an error.
-func (c *Client) TryCreate(ctx context.Context, kind Kind, namespace string, manifest []byte) error {
-	_, err := c.do(ctx, request{
-		action: "submit a dry-run " + kind.Name, method: http.MethodPost, path: kind.Ref(namespace, "").path(),
-		query:  url.Values{"dryRun": {metav1.DryRunAll}, "fieldValidation": {"Strict"}},
-		accept: acceptMeta, contentType: "application/json", body: manifest,
-	})
-	return err
 }

@@ -13,12 +13,10 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"training-operator/internal/upstream"
+	"training-operator/internal/workload"
 )
 
-var (
-	runtimeImage  = regexp.MustCompile(`"image":"([^"]+)"`)
-	operatorImage = regexp.MustCompile(`ImageDefault = "([^"]+)"`)
-)
+var defaultImage = regexp.MustCompile(`ImageDefault = "([^"]+)"`)
 
 // Images lists every image that the charm in root can make a cluster pull
 // while its image options are at their defaults.
@@ -45,17 +43,21 @@ func Images(ctx context.Context, root string) ([]string, error) {
 		}
 	}
 
-	// The operator's source is the only place that names the init containers' images.
-	operator, err := download(ctx, upstream.Operator)
-	if err != nil {
-		return nil, err
-	}
-	err = eachFile(operator, []string{"pkg/config/config.go"}, func(source []byte) error {
-		collect(operatorImage, source)
-		return nil
-	})
-	if err != nil {
-		return nil, err
+	for _, c := range workload.Builtin().Components {
+		if c.Image != "" {
+			images[c.Image] = true
+		}
+		source, err := sourceOf(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		err = eachFile(source, c.Upstream.ImageSources, func(text []byte) error {
+			collect(defaultImage, text)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	files, err := Upstream(ctx)
 	if err != nil {
@@ -63,7 +65,7 @@ func Images(ctx context.Context, root string) ([]string, error) {
 	}
 	for name, data := range files {
 		if match, _ := filepath.Match(upstream.RuntimeFile("*"), name); match {
-			collect(runtimeImage, data)
+			collect(workload.RuntimeImage, data)
 		}
 	}
 	return slices.Sorted(maps.Keys(images)), nil

@@ -42,7 +42,7 @@ func NewLogTarget(url string, labels map[string]string) LogTarget {
 }
 
 // NewLayer runs command, whose words must need no quoting.
-func NewLayer(command []string, targets map[string]LogTarget) (Layer, error) {
+func NewLayer(command []string) (Layer, error) {
 	for _, word := range command {
 		if strings.ContainsAny(word, " \t\r\n'\"\\#[]") {
 			return Layer{}, fmt.Errorf("cannot put %q on Pebble's command line", word)
@@ -50,22 +50,11 @@ func NewLayer(command []string, targets map[string]LogTarget) (Layer, error) {
 	}
 	// Pebble ends with the service, so that Kubernetes sees a crash and its last words.
 	service := Service{Override: "replace", Command: strings.Join(command, " "), Startup: "enabled", OnSuccess: "shutdown", OnFailure: "shutdown"}
-	return Layer{Services: map[string]Service{Name: service}, LogTargets: targets}, nil
+	return Layer{Services: map[string]Service{Name: service}}, nil
 }
 
 // YAML returns the layer as Pebble reads it.
 func (l Layer) YAML() (string, error) {
 	text, err := yaml.Marshal(l)
 	return string(text), err
-}
-
-// LastLine picks the controller's last words from the end of a container's
-// log, where Pebble has the very last.
-func LastLine(log string) string {
-	const tag = "[" + Name + "] "
-	if at := strings.LastIndex(log, tag); at >= 0 {
-		line, _, _ := strings.Cut(log[at+len(tag):], "\n")
-		return line
-	}
-	return log[strings.LastIndex(log, "\n")+1:]
 }

@@ -32,9 +32,9 @@ type Authority struct {
 
 // NewAuthority issues a CA.
 func NewAuthority(name string, now time.Time) (*Authority, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := newRSAKey()
 	if err != nil {
-		return nil, fmt.Errorf("cannot generate a CA key: %w", err)
+		return nil, err
 	}
 	template := newTemplate(name, now, caLife)
 	template.DNSNames = []string{name}
@@ -42,6 +42,14 @@ func NewAuthority(name string, now time.Time) (*Authority, error) {
 	template.KeyUsage |= x509.KeyUsageCertSign
 	cert, err := sign(template, template, key.Public(), key)
 	return &Authority{Cert: cert, key: key}, err
+}
+
+func newRSAKey() (*rsa.PrivateKey, error) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return nil, fmt.Errorf("cannot generate a key: %w", err)
+	}
+	return key, nil
 }
 
 // loadAuthority reads the first certificate of certText, and its key.

@@ -2,7 +2,6 @@ package pki
 
 import (
 	"crypto/rand"
-	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -21,18 +20,26 @@ type Issued struct {
 	// Cert is the certificate followed by its chain.
 	Cert, CA []byte
 	Revoked  bool
+	// Refusal is the provider's reason, if it will not sign.
+	Refusal string
+}
+
+// Answers reports whether this is the answer to a request.
+func (i Issued) Answers(r Request) bool {
+	mine, other := parseCSR(r.CSR), parseCSR(i.CSR)
+	return mine != nil && other != nil && slices.Equal(other.Raw, mine.Raw)
 }
 
 // Ask returns the request to put to a provider, and the provider's answer to
 // it, if any; the caller checks that answer. A new request replaces one whose
 // certificate is revoked, or is in service and two thirds through its life.
-func Ask(state State, answers []Issued) (Request, *Chain, error) {
+func (m *Memo) Ask(state State, answers []Issued) (Request, *Chain, error) {
 	request := Request{CSR: state.Stored[requestKey], Key: state.Stored[requestKeyKey]}
-	if csr := request.parse(state.Names.DNS); csr != nil {
+	if request.parse(state.Names.DNS) != nil {
 		var answer *Chain
 		revoked := false
 		for _, issued := range answers {
-			if other := parseCSR(issued.CSR); other == nil || !slices.Equal(other.Raw, csr.Raw) {
+			if !issued.Answers(request) || issued.Refusal != "" {
 				continue
 			}
 			if revoked = revoked || issued.Revoked; !issued.Revoked {
@@ -43,7 +50,7 @@ func Ask(state State, answers []Issued) (Request, *Chain, error) {
 			return request, answer, nil
 		}
 	}
-	request, err := newRequest(state.Names.DNS)
+	request, err := m.newRequest(state.Names.DNS)
 	return request, nil, err
 }
 
@@ -80,9 +87,9 @@ func parseCSR(text []byte) *x509.CertificateRequest {
 
 // newRequest uses RSA, which every provider of the interface signs.
 func newRequest(dnsName string) (Request, error) {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	key, err := newRSAKey()
 	if err != nil {
-		return Request{}, fmt.Errorf("cannot generate a key: %w", err)
+		return Request{}, err
 	}
 	template := &x509.CertificateRequest{Subject: pkix.Name{CommonName: commonName(dnsName)}, DNSNames: []string{dnsName}}
 	der, err := x509.CreateCertificateRequest(rand.Reader, template, key)

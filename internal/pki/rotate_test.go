@@ -139,15 +139,15 @@ func TestAStampStaysUntilTheNext(t *testing.T) {
 
 func TestARevokedCertificateIsAskedForAgain(t *testing.T) {
 	c := newCluster(t)
-	request, answer, err := pki.Ask(c.state(), nil)
+	request, answer, err := (*pki.Memo)(nil).Ask(c.state(), nil)
 	require.NoError(t, err)
 	require.Nil(t, answer)
 	c.settle(pki.Goal{Request: request})
 
-	same, _, err := pki.Ask(c.state(), []pki.Issued{{CSR: []byte("someone else's"), Revoked: true}})
+	same, _, err := (*pki.Memo)(nil).Ask(c.state(), []pki.Issued{{CSR: []byte("someone else's"), Revoked: true}})
 	require.NoError(t, err)
 	require.Equal(t, request, same)
-	fresh, answer, err := pki.Ask(c.state(), []pki.Issued{{CSR: request.CSR, Revoked: true}})
+	fresh, answer, err := (*pki.Memo)(nil).Ask(c.state(), []pki.Issued{{CSR: request.CSR, Revoked: true}})
 	require.NoError(t, err)
 	require.Nil(t, answer)
 	require.NotEqual(t, request.Key, fresh.Key)

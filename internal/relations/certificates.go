@@ -1,6 +1,7 @@
 package relations
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
@@ -11,9 +12,10 @@ import (
 
 var certificates = endpoint{name: "certificates", read: readCertificates, app: publishRequests}
 
-func readCertificates(ctx context.Context, s *Set, id string, w *Wishes) error {
+func readCertificates(ctx context.Context, s *Set, id string, w *Inputs) error {
 	w.HasIssuer = true
 	bag, err := s.tools.RemoteBag(ctx, id)
+	readRefusals(id, bag["request_errors"], w)
 	if bag["certificates"] == "" {
 		return err
 	}
@@ -36,6 +38,21 @@ func readCertificates(ctx context.Context, s *Set, id string, w *Wishes) error {
 		})
 	}
 	return nil
+}
+
+func readRefusals(id, text string, w *Inputs) {
+	var refusals []struct {
+		CSR   string
+		Error struct{ Name, Message, Reason string }
+	}
+	if text != "" && json.Unmarshal([]byte(text), &refusals) != nil {
+		w.complain(id, "its request_errors are malformed")
+		return
+	}
+	for _, refusal := range refusals {
+		why := strings.TrimSpace(cmp.Or(refusal.Error.Message, refusal.Error.Name, "it gives no reason") + " " + refusal.Error.Reason)
+		w.Issued = append(w.Issued, pki.Issued{CSR: []byte(refusal.CSR), Refusal: why})
+	}
 }
 
 // publishRequests uses the application's bag, because the pods that serve the

@@ -12,7 +12,8 @@ import (
 
 var logging = endpoint{name: "logging", read: readLoki, app: publishLogSource}
 
-func readLoki(ctx context.Context, s *Set, id string, w *Wishes) error {
+func readLoki(ctx context.Context, s *Set, id string, w *Inputs) (err error) {
+	defer func() { w.LogsUnreadable = w.LogsUnreadable || err != nil }()
 	units, err := s.tools.RemoteUnits(ctx, id)
 	if err != nil {
 		return err

@@ -3,11 +3,9 @@ package relations
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"training-operator/internal/config"
 	"training-operator/internal/juju"
-	"training-operator/internal/workload"
 )
 
 var (
@@ -16,13 +14,10 @@ var (
 	requireCrossModel = endpoint{name: "require-cmr-mesh", app: publishCrossModel}
 )
 
-// reservedLabels would take a pod out of its Deployment, or make Juju see a unit in it.
-var reservedLabels = []string{workload.PodLabel, "pod-template-hash", "app.kubernetes.io/name"}
-
-func readMesh(ctx context.Context, s *Set, id string, w *Wishes) error {
+func readMesh(ctx context.Context, s *Set, id string, w *Inputs) error {
 	w.InMeshRelation = true
 	bag, err := s.tools.RemoteBag(ctx, id)
-	if bag["labels"] == "" {
+	if w.MeshUnreadable = err != nil; bag["labels"] == "" {
 		return err
 	}
 	w.Meshed = true
@@ -36,7 +31,7 @@ func readMesh(ctx context.Context, s *Set, id string, w *Wishes) error {
 		return nil
 	}
 	for key, value := range labels {
-		if !config.IsLabel(key, value) || slices.Contains(reservedLabels, key) {
+		if !config.IsLabel(key, value) || config.IsReservedLabel(key) {
 			w.complain(id, "it asks for a label that is invalid or reserved")
 			return nil
 		}
@@ -62,7 +57,7 @@ func publishCrossModel(s *Set, _ *Workload) (juju.Bag, error) {
 
 // checkCrossModel has no use for the other side's name, because the policy
 // names no sources; it only reports data that is broken.
-func checkCrossModel(ctx context.Context, s *Set, id string, w *Wishes) error {
+func checkCrossModel(ctx context.Context, s *Set, id string, w *Inputs) error {
 	bag, err := s.tools.RemoteBag(ctx, id)
 	var remote crossModel
 	if text := bag["cmr_data"]; text != "" && (json.Unmarshal([]byte(text), &remote) != nil || remote.App == "" || remote.Model == "") {

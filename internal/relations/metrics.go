@@ -28,7 +28,7 @@ type Scrape struct {
 	Job  string
 	Host string
 	Port int
-	// Pods has each pod's address by its name, when there are several replicas.
+	// Pods has each pod's address and port by its name, when there are several replicas.
 	Pods map[string]string
 	// CA is set if the metrics are served over HTTPS.
 	CA    string
@@ -74,8 +74,7 @@ type relabelRule struct {
 // each with counters of its own, so then it only tells whether any is up and
 // the figures come from each pod.
 func (s Scrape) jobs(useCAFile bool) []scrapeJob {
-	target := func(host string) []string { return []string{net.JoinHostPort(host, strconv.Itoa(s.Port))} }
-	service := scrapeJob{Name: s.Job, Path: "/metrics", Targets: []staticConfig{{Targets: target(s.Host)}}}
+	service := scrapeJob{Name: s.Job, Path: "/metrics", Targets: []staticConfig{{Targets: []string{net.JoinHostPort(s.Host, strconv.Itoa(s.Port))}}}}
 	if s.CA != "" {
 		service.Scheme, service.TLS = "https", &tlsConfig{CA: s.CA, ServerName: s.Host}
 		if useCAFile {
@@ -91,7 +90,7 @@ func (s Scrape) jobs(useCAFile bool) []scrapeJob {
 	pods := service
 	pods.Name, pods.Targets = strings.TrimPrefix(s.Job+"-pods", "-"), nil
 	for _, name := range slices.Sorted(maps.Keys(s.Pods)) {
-		pods.Targets = append(pods.Targets, staticConfig{Targets: target(s.Pods[name]), Labels: map[string]string{"pod": name}})
+		pods.Targets = append(pods.Targets, staticConfig{Targets: []string{s.Pods[name]}, Labels: map[string]string{"pod": name}})
 	}
 	service.Relabel = []relabelRule{{SourceLabels: []string{"__name__"}, Regex: ".+", Action: "drop"}}
 	return []scrapeJob{service, pods}
@@ -128,7 +127,7 @@ func publishAddress(ctx context.Context, s *Set) (juju.Bag, error) {
 	return juju.Bag{"prometheus_scrape_unit_address": address, "prometheus_scrape_unit_name": s.env.Unit}, nil
 }
 
-func readMetrics(ctx context.Context, s *Set, id string, w *Wishes) error {
+func readMetrics(ctx context.Context, s *Set, id string, w *Inputs) error {
 	w.Scraped = true
 	event, err := s.scraperEvent(ctx, id)
 	switch {

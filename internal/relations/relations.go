@@ -7,13 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"training-operator/internal/condition"
 	"training-operator/internal/juju"
-	"training-operator/internal/pebble"
-	"training-operator/internal/pki"
+	"training-operator/internal/plan"
 )
 
 const charmName = "training-operator"
@@ -21,8 +22,8 @@ const charmName = "training-operator"
 // An endpoint is one entry of metadata.yaml. Any of its functions may be nil.
 type endpoint struct {
 	name string
-	// read adds one relation's data to the wishes.
-	read func(ctx context.Context, s *Set, id string, w *Wishes) error
+	// read adds one relation's data to the inputs.
+	read func(ctx context.Context, s *Set, id string, w *Inputs) error
 	// app returns what the leader publishes, or nil to leave it as it is.
 	// The workload is nil when this hook could not find out about it.
 	app func(s *Set, w *Workload) (juju.Bag, error)
@@ -43,25 +44,15 @@ func Endpoints() []string {
 	return names
 }
 
-// Wishes are what the relations ask of the workload.
-type Wishes struct {
-	// Scraped is set while a Prometheus is related.
-	Scraped bool
-	// Meshed is set once a mesh has answered. MeshLabels is nil if the answer was unusable.
-	Meshed     bool
-	MeshLabels map[string]string
-	// InMeshRelation is set even before that.
-	InMeshRelation bool
-	LogTargets     map[string]pebble.LogTarget
-	// HasIssuer is set while a certificate provider is related.
-	HasIssuer bool
-	Issued    []pki.Issued
-	// Complaints describe data that had to be ignored.
-	Complaints []string
+// Inputs are what the relations ask of the workload, and what is wrong with them.
+type Inputs struct {
+	plan.Relations
+	Conditions []condition.Condition
 }
 
-func (w *Wishes) complain(id, format string, args ...any) {
-	w.Complaints = append(w.Complaints, "relation "+id+": "+fmt.Sprintf(format, args...))
+// complain notes data that had to be ignored.
+func (w *Inputs) complain(id, format string, args ...any) {
+	w.Conditions = append(w.Conditions, condition.Condition{Reason: condition.BadRelationData, Value: id, Detail: fmt.Sprintf(format, args...)})
 }
 
 // Workload is what the relations need to know about the running controllers.
@@ -77,6 +68,8 @@ type Set struct {
 	tools juju.Tools
 	// ids holds the relations of each of endpoints.
 	ids [][]string
+	// unreadable are those that Read failed on.
+	unreadable []string
 }
 
 // List finds the unit's relations.
@@ -94,55 +87,71 @@ func List(ctx context.Context, env juju.Env, tools juju.Tools) (*Set, error) {
 	return s, group.Wait()
 }
 
-// Read collects the other sides' data. Bad data is a complaint, not an error.
-func (s *Set) Read(ctx context.Context) (Wishes, error) {
-	var w Wishes
+// Read collects the other sides' data. A relation that is unreadable or has bad data stops no other.
+func (s *Set) Read(ctx context.Context) Inputs {
+	var w Inputs
 	for i, e := range endpoints {
 		for _, id := range s.ids[i] {
 			if e.read == nil {
 				continue
 			}
 			if err := e.read(ctx, s, id, &w); err != nil {
-				return Wishes{}, err
+				w.Conditions = append(w.Conditions, failure(id, err))
+				s.unreadable = append(s.unreadable, id)
 			}
 		}
 	}
-	return w, nil
+	return w
+}
+
+// failure tells a relation that has vanished, and may stay listed for good, from a passing fault.
+func failure(id string, err error) condition.Condition {
+	if juju.IsDenied(err) {
+		return condition.Condition{Reason: condition.UnreadableRelation, Value: id}
+	}
+	return condition.Failure(err)
 }
 
 // Publish writes whatever has changed in this unit's bags and, on the leader,
-// in the application's.
-func (s *Set) Publish(ctx context.Context, leader bool, w *Workload) error {
-	var errs []error
+// in the application's. It returns a condition for each relation that failed.
+func (s *Set) Publish(ctx context.Context, leader bool, w *Workload) []condition.Condition {
+	var failures []condition.Condition
 	for i, e := range endpoints {
-		if len(s.ids[i]) == 0 {
-			continue
-		}
-		if e.unit != nil {
-			bag, err := e.unit(ctx, s)
-			errs = append(errs, err, s.write(ctx, s.ids[i], s.tools.UpdateUnitBag, s.env.Unit, bag))
-		}
-		if e.app != nil && leader {
-			bag, err := e.app(s, w)
-			errs = append(errs, err, s.write(ctx, s.ids[i], s.tools.UpdateAppBag, s.env.App, bag))
-		}
-		if e.appFor != nil && leader {
-			for _, id := range s.ids[i] {
-				bag, err := e.appFor(ctx, s, id, w)
-				errs = append(errs, err, s.write(ctx, []string{id}, s.tools.UpdateAppBag, s.env.App, bag))
+		for _, id := range s.ids[i] {
+			if slices.Contains(s.unreadable, id) {
+				continue
+			}
+			if err := s.publish(ctx, e, id, leader, w); err != nil {
+				failures = append(failures, failure(id, err))
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return failures
 }
 
-func (s *Set) write(ctx context.Context, ids []string, update func(context.Context, string, string, juju.Bag) error, owner string, bag juju.Bag) error {
-	if len(bag) == 0 {
-		return nil
-	}
+func (s *Set) publish(ctx context.Context, e endpoint, id string, leader bool, w *Workload) error {
 	var errs []error
-	for _, id := range ids {
-		errs = append(errs, update(ctx, id, owner, bag))
+	collect := func(into juju.Bag) func(juju.Bag, error) {
+		return func(bag juju.Bag, err error) {
+			maps.Copy(into, bag)
+			errs = append(errs, err)
+		}
+	}
+	unit, app := juju.Bag{}, juju.Bag{}
+	if e.unit != nil {
+		collect(unit)(e.unit(ctx, s))
+	}
+	if e.app != nil && leader {
+		collect(app)(e.app(s, w))
+	}
+	if e.appFor != nil && leader {
+		collect(app)(e.appFor(ctx, s, id, w))
+	}
+	if len(unit) > 0 {
+		errs = append(errs, s.tools.UpdateUnitBag(ctx, id, s.env.Unit, unit))
+	}
+	if len(app) > 0 {
+		errs = append(errs, s.tools.UpdateAppBag(ctx, id, s.env.App, app))
 	}
 	return errors.Join(errs...)
 }

@@ -4,18 +4,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// IndexFile is where a packed charm lists its CRDs and runtimes.
+// IndexFile is where a packed charm lists what it took from upstream.
 const IndexFile = "upstream/index.json"
 
 // A CRD is a packed CustomResourceDefinition.
 type CRD struct {
 	Name string `json:"name"`
-	// Module is the path of the module that it comes from.
-	Module   string   `json:"module"`
-	Digest   string   `json:"digest"`
-	Versions []string `json:"versions"`
+	// Component is the ID of the component that it belongs to.
+	Component string   `json:"component"`
+	Digest    string   `json:"digest"`
+	Versions  []string `json:"versions"`
 	// Outline is the CRD without its schemas: enough to check for drift
 	// without reading the file.
 	Outline json.RawMessage `json:"outline"`
@@ -27,10 +31,39 @@ func (c CRD) File() string { return "upstream/crds/" + c.Name + ".json" }
 // RuntimeFile is a ClusterTrainingRuntime's path in the packed charm.
 func RuntimeFile(name string) string { return "upstream/runtimes/" + name + ".json" }
 
+// A Webhook is one handler of a controller.
+type Webhook struct {
+	Name     string `json:"name"`
+	Path     string `json:"path"`
+	Mutating bool   `json:"mutating,omitempty"`
+	// Rule is upstream's only one.
+	Rule     admissionv1.RuleWithOperations   `json:"rule"`
+	Selector *metav1.LabelSelectorRequirement `json:"selector,omitempty"`
+}
+
+// Resource names what the webhook is called for, as in "tfjobs.kubeflow.org".
+func (w Webhook) Resource() string { return ResourceName(w.Rule.Resources[0], w.Rule.APIGroups[0]) }
+
+// ResourceName spells a resource as kubectl does.
+func ResourceName(resource, group string) string {
+	if group == "" {
+		return resource
+	}
+	return resource + "." + group
+}
+
 // An Index lists what was packed.
 type Index struct {
 	CRDs     []CRD    `json:"crds"`
 	Runtimes []string `json:"runtimes"`
+	// Rules and Webhooks are by component, with the charm's differences made.
+	Rules    map[string][]json.RawMessage `json:"rules"`
+	Webhooks map[string][]Webhook         `json:"webhooks"`
+}
+
+// CRDsOf returns a component's CRDs.
+func (i Index) CRDsOf(component string) []CRD {
+	return slices.DeleteFunc(slices.Clone(i.CRDs), func(crd CRD) bool { return crd.Component != component })
 }
 
 // A Catalog is an index together with the files that it names.

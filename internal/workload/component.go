@@ -1,117 +1,169 @@
-// Package workload describes the controllers that the charm runs, and renders
-// their Kubernetes objects. It does no I/O beyond reading the charm's own files.
+// Package workload loads the components that the charm can run, each from its
+// directory in manifests, and renders their Kubernetes objects. It does no I/O
+// beyond reading the charm's own files.
 package workload
 
 import (
+	"io/fs"
 	"slices"
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"training-operator/internal/config"
 	"training-operator/internal/kube"
 	"training-operator/internal/upstream"
 )
 
-// WebhookPort is where every component serves its webhooks.
-const WebhookPort = 9443
-
-// A Component is one controller, as data.
+// A Component is one controller, as its component.yaml describes it.
 type Component struct {
-	// ID names its directory in manifests/ and its results in actions.
-	ID string
+	// ID is the name of its directory, and of its results in actions.
+	ID string `json:"-"`
 	// Title names it in messages.
-	Title  string
-	Module upstream.Module
-	Kinds  []JobKind
-	// WebhookSets have names that are compiled into the controller, so a
-	// cluster holds only one of each component. The first is the validating one.
-	WebhookSets []WebhookSet
-	Metrics     Metrics
-	ImageOption string
-	// HasCertController is set if it copies its Secret's CAs to its webhooks
-	// by itself, and replaces certificates that it dislikes.
-	HasCertController bool
-	// MinKubernetes is the oldest minor version that accepts its CRDs; 0 for any.
-	MinKubernetes int
-	// Borrowable is set if someone else's installation will do.
-	Borrowable bool
+	Title string `json:"title"`
+	// Order sorts the components. One comes after those that it requires.
+	Order    int      `json:"order"`
+	Requires []string `json:"requires"`
+	// EnabledWhen is a template condition on the options. Without it, the
+	// component runs when job-kinds has one of its kinds.
+	EnabledWhen string `json:"enabledWhen"`
+	// WithoutIt tells a user how to do without it.
+	WithoutIt string `json:"withoutIt"`
+	// Shareable is set if someone else's installation will do.
+	Shareable bool `json:"shareable"`
+	// MinKubernetes is the oldest minor version that it runs on.
+	MinKubernetes int `json:"minKubernetes"`
 
-	suffix string
-	role   string
-	caName string
-	// configured is set if it reads manifests/ID/config.yaml.
-	configured bool
-	image      func(config.Config) string
-	args       func(Instance, config.Config) []string
+	Module   upstream.Module `json:"module"`
+	Upstream upstream.Source `json:"upstream"`
+
+	// ImageOption names the option with its image. Without one, it runs Image.
+	ImageOption string `json:"imageOption"`
+	Image       string `json:"image"`
+	Command     string `json:"command"`
+	// DebugLevel is the value of --zap-log-level that shows its debug lines; empty if it has no such flag.
+	DebugLevel string                          `json:"debugLevel"`
+	Rates      struct{ Upstream, Tuned Rates } `json:"rates"`
+
+	// Suffix follows the application's name in the names of its objects.
+	Suffix      string `json:"suffix"`
+	ClusterRole string `json:"clusterRole"`
+	// WebhookConfigs are the names that upstream gives its configurations; either may be empty.
+	WebhookConfigs struct{ Validating, Mutating string } `json:"webhookConfigs"`
+	// Lease is the name of its leader election's Lease, if it has one.
+	Lease string `json:"lease"`
+	// Creates is the resource that it makes for a job. The right to do so tells
+	// its controller from others that only watch the same kinds.
+	Creates string `json:"creates"`
+
+	Ports Ports `json:"ports"`
+	// FirstHostPort starts the ports that it has instead on its node's network.
+	FirstHostPort int `json:"firstHostPort"`
+	Metrics       struct {
+		// Job names the scrape job.
+		Job        string
+		TLS, Token bool
+	} `json:"metrics"`
+	Certificate struct {
+		CA string
+		// Mounts are where it reads its key pair, besides controller-runtime's usual place.
+		Mounts []string
+		// CertController is set if it copies its Secret's CAs to its webhooks by
+		// itself, and replaces certificates that it dislikes.
+		CertController bool
+	} `json:"certificate"`
+
+	Kinds     []JobKind  `json:"kinds"`
+	Resources []Resource `json:"resources"`
+
+	registry *Registry
 }
 
-// Components lists every component, those that others need first.
-var Components = []*Component{Operator, JobSet, Trainer}
+// Ports are where a controller listens. It has no listener whose port is 0.
+type Ports struct {
+	Webhook, Metrics, Health, Pebble int
+}
+
+// A JobKind is a kind that the controller reconciles, and that the charm probes.
+type JobKind struct {
+	kube.Kind
+	// Option is the word in job-kinds that enables it; empty if it comes with the component.
+	Option string `json:"option"`
+	// Internal is set if users do not submit it as a job.
+	Internal bool `json:"internal"`
+	// SharedWith names another project whose CRD has the same name.
+	SharedWith string `json:"sharedWith"`
+
+	// The shape of the smallest valid job, for kinds that share a template.
+	ReplicaField string   `json:"replicaField"`
+	Container    string   `json:"container"`
+	Roles        []string `json:"roles"`
+}
+
+// EnabledIn reports whether the options allow the kind, given that its component runs.
+func (k JobKind) EnabledIn(cfg config.Config) bool { return k.Option == "" || cfg.Enabled(k.Option) }
+
+// A Resource is a custom kind of which the charm applies objects.
+type Resource struct {
+	kube.Kind
+	// Runtime marks the kind that the option trainer-runtimes installs.
+	Runtime bool `json:"runtime"`
+	// UsedBy keeps an object from being deleted while another names it.
+	UsedBy *Usage `json:"usedBy"`
+}
+
+// A Usage says how objects of one kind name those of another.
+type Usage struct {
+	Kind kube.Kind `json:"kind"`
+	// Path is the dotted field with the name.
+	Path string `json:"path"`
+	// Unless lists fields and values with which the name means something else.
+	Unless map[string]string `json:"unless"`
+}
 
 // Enabled reports whether the options call for the component.
-func (c *Component) Enabled(cfg config.Config) bool { return len(c.EnabledKinds(cfg)) > 0 }
+func (c *Component) Enabled(cfg config.Config) bool {
+	if c.EnabledWhen != "" {
+		// Load has tried the condition.
+		holds, _ := evaluate(c.EnabledWhen, cfg)
+		return holds
+	}
+	return len(c.EnabledKinds(cfg)) > 0
+}
 
-// EnabledKinds returns those of its kinds that job-kinds includes.
+// EnabledKinds returns those of its kinds that the options allow.
 func (c *Component) EnabledKinds(cfg config.Config) []JobKind {
-	return slices.DeleteFunc(slices.Clone(c.Kinds), func(k JobKind) bool { return !cfg.Enabled(k.Option) })
+	return slices.DeleteFunc(slices.Clone(c.Kinds), func(k JobKind) bool { return !k.EnabledIn(cfg) })
+}
+
+// KindOf returns the kind that a CRD defines, if it is one of the component's Kinds.
+func (c *Component) KindOf(crd string) (JobKind, bool) {
+	i := slices.IndexFunc(c.Kinds, func(k JobKind) bool { return k.CRDName() == crd })
+	if i < 0 {
+		return JobKind{}, false
+	}
+	return c.Kinds[i], true
+}
+
+// RuntimeKind returns the kind of the runtimes that its jobs name, if they do.
+func (c *Component) RuntimeKind() (kube.Kind, bool) {
+	i := slices.IndexFunc(c.Resources, func(r Resource) bool { return r.Runtime })
+	if i < 0 {
+		return kube.Kind{}, false
+	}
+	return c.Resources[i].Kind, true
 }
 
 // ImageIn returns the image that the options choose for it.
-func (c *Component) ImageIn(cfg config.Config) string { return c.image(cfg) }
-
-// A JobKind is a kind that users submit.
-type JobKind struct {
-	kube.Kind
-	// Option is the word in job-kinds that enables it.
-	Option string
-	// SharedWith names another project whose CRD has the same name.
-	SharedWith string
-
-	// The shape of the smallest valid v1 job.
-	ReplicaField, Container string
-	Roles                   []string
+func (c *Component) ImageIn(cfg config.Config) string {
+	if c.ImageOption == "" {
+		return c.Image
+	}
+	return cfg.Images[c.ImageOption]
 }
 
-// Metrics says how a component serves its metrics.
-type Metrics struct {
-	Port       int
-	TLS, Token bool
+// WebhookRefs names its webhook configurations, the validating one first.
+func (c *Component) WebhookRefs() []kube.Ref {
+	refs := []kube.Ref{kube.ValidatingWebhooks.Ref("", c.WebhookConfigs.Validating), kube.MutatingWebhooks.Ref("", c.WebhookConfigs.Mutating)}
+	return slices.DeleteFunc(refs, func(ref kube.Ref) bool { return ref.Name == "" })
 }
 
-// A WebhookSet is a validating or mutating webhook configuration.
-type WebhookSet struct {
-	Kind     kube.Kind
-	Name     string
-	Webhooks []Webhook
-}
-
-// Ref names the configuration.
-func (s WebhookSet) Ref() kube.Ref { return s.Kind.Ref("", s.Name) }
-
-// A Webhook is one handler of a component.
-type Webhook struct {
-	Name       string
-	Path       string
-	Kind       kube.Kind
-	Operations []string
-	// Only narrows it to objects with certain labels.
-	Only *metav1.LabelSelectorRequirement
-	// Option is the word in job-kinds without which the handler does not exist.
-	Option string
-}
-
-var (
-	onCreate = []string{"CREATE"}
-	onWrite  = []string{"CREATE", "UPDATE"}
-)
-
-// webhook derives the path the way controller-runtime does.
-func webhook(verb, name, option string, kind kube.Kind, operations []string, only *metav1.LabelSelectorRequirement) Webhook {
-	path := strings.Join([]string{"/" + verb, strings.ReplaceAll(kind.Group, ".", "-"), kind.Version, strings.ToLower(kind.Name)}, "-")
-	return Webhook{Name: name, Path: path, Kind: kind, Operations: operations, Only: only, Option: option}
-}
-
-func customKind(group, version, name string) kube.Kind {
-	return kube.Kind{Group: group, Version: version, Name: name, Resource: strings.ToLower(name) + "s", Namespaced: true}
-}
+// Files returns its directory.
+func (c *Component) Files() (fs.FS, error) { return fs.Sub(c.registry.files, c.ID) }

@@ -17,11 +17,11 @@ type Launch string
 const (
 	// LivePebble is Pebble 1.26 or later, which the charm can talk to.
 	LivePebble Launch = "pebble"
-	// ClosedPebble is 1.22 to 1.25: it starts the same way, but lets nobody in.
+	// ClosedPebble starts the same way, but does not accept the charm's identity.
 	ClosedPebble Launch = "pebble-closed"
-	// BasicPebble is older still, and does not know the flags.
+	// BasicPebble refuses the flags or the identities, and starts without them.
 	BasicPebble Launch = "pebble-basic"
-	// Direct is for images without Pebble.
+	// Direct is for images without a Pebble that works.
 	Direct Launch = "direct"
 )
 
@@ -32,10 +32,14 @@ func (l Launch) HasPebble() bool { return l != Direct }
 // not suit the image.
 func (l Launch) After(fault *kube.Fault) (Launch, bool) {
 	switch {
-	case l.HasPebble() && fault.Cause == kube.CannotStart && strings.Contains(fault.Detail, "executable file") && strings.Contains(fault.Detail, "pebble"):
+	case !l.HasPebble() || fault.Container != Container:
+	case fault.Cause == kube.CannotStart && strings.Contains(fault.Detail, "pebble") && strings.Contains(fault.Detail, "exec"):
 		return Direct, true
-	case l.listens() && fault.Cause == kube.Crashed && strings.HasPrefix(fault.Detail, "error: unknown flag"):
+	case fault.Cause != kube.Crashed || fault.Detail == "" || pebble.StartedService(fault.Detail):
+	case l.listens():
 		return BasicPebble, true
+	default:
+		return Direct, true
 	}
 	return l, false
 }
@@ -43,14 +47,16 @@ func (l Launch) After(fault *kube.Fault) (Launch, bool) {
 func (l Launch) listens() bool { return l == LivePebble || l == ClosedPebble }
 
 // command returns the container's command line.
-func (l Launch) command(controller []string) []string {
+func (l Launch) command(controller []string, port int) []string {
 	if l == Direct {
 		return controller
 	}
 	// Verbose passes the controller's output on to `kubectl logs`.
 	command := []string{"pebble", "run", "--verbose"}
 	if l.listens() {
-		command = append(command, fmt.Sprintf("--https=127.0.0.1:%d", pebble.Port), "--identities="+filesDir+"/identities.yaml")
+		command = append(command, fmt.Sprintf("%s%d", httpsFlag, port), "--identities="+filesDir+"/identities.yaml")
 	}
 	return command
 }
+
+const httpsFlag = "--https=127.0.0.1:"

@@ -12,78 +12,105 @@ import (
 const (
 	appLabel   = kube.Prefix + "application"
 	modelLabel = kube.Prefix + "model"
+	// ComponentLabel has a component's ID, or CharmID. Objects of the first format lack it.
+	ComponentLabel = kube.Prefix + "component"
+	// CharmID stands for the objects that belong to no one component.
+	CharmID = "charm"
+	// ProbeLabel marks the charm's own jobs.
+	ProbeLabel = kube.Prefix + "probe"
 
 	// PodLabel selects a component's pods.
 	PodLabel = "control-plane"
+	// Container is the controller's, in every component's pods.
+	Container = "training-operator"
 )
 
-// A Site is one application of this charm.
-type Site struct {
-	App, Model string
+// An App is one application of this charm.
+type App struct {
+	Name, Model string
 }
 
-// SiteOf returns the application whose labels an object bears, if any.
-func SiteOf(meta *metav1.ObjectMeta) (Site, bool) {
+// AppOf returns the application whose labels an object bears, if any.
+func AppOf(meta *metav1.ObjectMeta) (App, bool) {
 	if meta == nil {
-		return Site{}, false
+		return App{}, false
 	}
-	site := Site{App: meta.Labels[appLabel], Model: meta.Labels[modelLabel]}
-	return site, site.App != "" && site.Model != ""
+	app := App{Name: meta.Labels[appLabel], Model: meta.Labels[modelLabel]}
+	return app, app.Name != "" && app.Model != ""
 }
 
-// Owns reports whether an object bears the application's labels.
-func (s Site) Owns(meta *metav1.ObjectMeta) bool {
-	site, ok := SiteOf(meta)
-	return ok && site == s
+// Labelled reports whether an object bears the application's labels, as a copy of one of its objects does too.
+func (a App) Labelled(meta *metav1.ObjectMeta) bool {
+	app, ok := AppOf(meta)
+	return ok && app == a
 }
 
-// OwnerSelector matches the objects that the application owns.
-func (s Site) OwnerSelector() string {
-	return appLabel + "=" + s.App + "," + modelLabel + "=" + s.Model
+// Owns reports whether the application applied this very object.
+func (a App) Owns(ref kube.Ref, meta *metav1.ObjectMeta) bool {
+	return a.Labelled(meta) && kube.AppliedByCharm(ref, meta)
 }
 
-func (s Site) labels() map[string]string {
-	return map[string]string{appLabel: s.App, modelLabel: s.Model}
+// OwnerSelector matches the objects that bear the application's labels.
+func (a App) OwnerSelector() string {
+	return appLabel + "=" + a.Name + "," + modelLabel + "=" + a.Model
 }
+
+// Ref names one of the application's objects.
+func (a App) Ref(kind kube.Kind, name string) kube.Ref { return kind.Ref(a.Model, name) }
+
+// StateRef names the Secret with what the charm last accepted and verified.
+func (a App) StateRef() kube.Ref { return a.Ref(kube.Secret, a.Name+"-charm-state") }
+
+// LogTargetsRef names the Secret with Pebble's log targets, whose URLs may hold a password.
+func (a App) LogTargetsRef() kube.Ref { return a.Ref(kube.Secret, a.Name+"-log-targets") }
+
+// PurgeMarkerRef names the object whose presence stops hooks from installing anything.
+func (a App) PurgeMarkerRef() kube.Ref { return a.Ref(kube.ConfigMap, a.Name+"-purged") }
+
+// PolicyPrefix starts the names of the application's admission policies.
+func (a App) PolicyPrefix() string { return a.Model + "-" + a.Name + "-" }
+
+// GuardName names the policy, and its binding, that refuse to delete CRDs.
+func (a App) GuardName() string { return a.PolicyPrefix() + "protect-crds" }
 
 // An Instance is a component with the names that it has in one application.
 type Instance struct {
 	*Component
-	Site
+	App, Model string
 	// Base names the Deployment and the ClusterRoleBinding.
-	Base                                string
-	Service, Account, Secret, ConfigMap string
-	ClusterRole, Scraper, Selector      string
+	Base                           string
+	Service, Account, Secret       string
+	ClusterRole, Scraper, Selector string
 }
 
 // Instance names a component's objects.
-func (s Site) Instance(c *Component) Instance {
-	base := s.App + c.suffix
+func (a App) Instance(c *Component) Instance {
+	base := a.Name + c.Suffix
 	in := Instance{
 		Component:   c,
-		Site:        s,
+		App:         a.Name,
+		Model:       a.Model,
 		Base:        base,
 		Service:     fit(base + "-workload"),
 		Account:     base + "-workload",
 		Secret:      base + "-webhook-cert",
-		ConfigMap:   base + "-pebble",
-		ClusterRole: c.role,
+		ClusterRole: c.ClusterRole,
 		Scraper:     base + "-metrics",
-		Selector:    fit(s.Model + "-" + base),
+		Selector:    fit(a.Model + "-" + base),
 	}
 	// Juju takes MODEL-APP for the charm's own role: "operator" in model "training".
-	if in.ClusterRole == s.Model+"-"+s.App {
+	if in.ClusterRole == a.Model+"-"+a.Name {
 		in.ClusterRole += "-workload"
 	}
 	return in
 }
 
-// Ref names one of the application's objects.
-func (s Site) Ref(kind kube.Kind, name string) kube.Ref { return kind.Ref(s.Model, name) }
+// Ref names one of the instance's objects.
+func (in Instance) Ref(kind kube.Kind, name string) kube.Ref { return kind.Ref(in.Model, name) }
 
 // CertificateNames says what the component's certificates must be called.
 func (in Instance) CertificateNames() pki.Names {
-	return pki.Names{CA: in.caName, DNS: in.Service + "." + in.Model + ".svc"}
+	return pki.Names{CA: in.Certificate.CA, DNS: in.Service + "." + in.Model + ".svc"}
 }
 
 // fit shortens a name to the 63 characters of a Service or a label value.
@@ -91,5 +118,5 @@ func fit(name string) string {
 	if len(name) <= 63 {
 		return name
 	}
-	return strings.TrimRight(name[:54], "-") + "-" + kube.Digest(name)[:8]
+	return strings.TrimRight(name[:54], "-._") + "-" + kube.Digest(name)[:8]
 }

@@ -1,23 +1,25 @@
 package workload
 
 import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
-	"training-operator/internal/config"
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
 	"training-operator/internal/pki"
+	"training-operator/internal/upstream"
 )
 
-// Spec is everything that decides a component's objects.
+// Spec is what decides a component's objects, besides the options.
 type Spec struct {
-	Config       config.Config
-	ModelUUID    string
 	Certificates pki.Step
-	Memory
-	Targets map[string]pebble.LogTarget
+	Annotations
+	Settings Settings
 	// Withheld are enabled kinds whose webhooks must wait for pods that handle them.
 	Withheld []string
 	// ReplacesOthers is set while pods serve that this charm did not start.
@@ -26,108 +28,165 @@ type Spec struct {
 	MeshPolicy bool
 	// Scraped is set while a Prometheus is related.
 	Scraped bool
-	// HasSleepAction is set if the cluster can delay a pod's end without the image's help.
-	HasSleepAction bool
 }
 
-// view is what the templates see.
+// view is what the templates of objects see.
 type view struct {
-	Instance
+	options
 	Spec
+	Cluster   Cluster
+	ModelUUID string
 
-	Image                       string
-	Launch                      Launch
-	Command                     []string
-	GoMemoryLimit               string
-	CertKey, KeyKey             string
-	Layer, Identities, Settings string
-	Annotations, PodAnnotations map[string]string
-	WebhookSets                 []WebhookSet
+	Image           string
+	Launch          Launch
+	Command         []string
+	GoMemoryLimit   string
+	CertKey, KeyKey string
+	// Files go in ConfigMap, whose name changes with them.
+	Files                 map[string]string
+	ConfigMap, LogSecret  string
+	DeploymentAnnotations map[string]string
+	PodAnnotations        map[string]string
+	PodLabels             map[string]string
+	Version               map[string]string
+	Rules                 []json.RawMessage
+	WebhookSets           []webhookSet
 }
 
-// Render returns the objects that run a component: all but its CRDs, its user
-// roles and runtimes.
-func (in Instance) Render(spec Spec) ([]kube.Object, error) {
-	v, err := in.newView(spec)
+type webhookSet struct {
+	kube.Ref
+	Webhooks []upstream.Webhook
+}
+
+// Render returns the objects that run a component: all but its CRDs, user roles and Resources.
+func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
+	v, err := r.newView(in, spec)
 	if err != nil {
 		return nil, err
 	}
-	files := []string{
-		in.ID + "/objects.yaml", "component/rights.yaml", "component/files.yaml",
-		"component/service.yaml", "component/webhooks.yaml", "component/deployment.yaml",
+	files := []string{in.ID + "/objects.yaml", "common/role.json", "common/rights.yaml", "common/files.yaml", "common/webhooks.yaml"}
+	listens := in.Ports.Webhook+in.Ports.Metrics > 0
+	for file, wanted := range map[string]bool{
+		"common/service.yaml":     listens,
+		"common/mesh.yaml":        listens && spec.MeshPolicy,
+		"common/budget.yaml":      r.Config.Replicas > 1,
+		"common/scraper.yaml":     spec.Scraped && in.Metrics.Token,
+		in.ID + "/job-rules.yaml": r.Cluster.HasPolicies,
+	} {
+		if wanted {
+			files = append(files, file)
+		}
 	}
-	if spec.Config.Replicas > 1 {
-		files = append(files, "component/budget.yaml")
+	slices.Sort(files)
+	objects, err := r.objects(in.Component, v, files...)
+	if err != nil {
+		return nil, err
 	}
-	if spec.MeshPolicy {
-		files = append(files, "component/mesh.yaml")
-	}
-	if spec.Scraped && in.Metrics.Token {
-		files = append(files, "component/scraper.yaml")
-	}
-	return in.objects(v, files...)
+	deployment, err := r.deployment(v)
+	return append(objects, deployment), err
 }
 
 // UserRoles returns the roles that Kubeflow adds to those of its profiles.
-func (in Instance) UserRoles() ([]kube.Object, error) {
-	// Users reach JobSets only through TrainJobs.
-	if in.Component == JobSet {
-		return nil, nil
-	}
-	return in.objects(in, in.ID+"/user-roles.yaml")
+func (r Renderer) UserRoles(in Instance) ([]kube.Object, error) {
+	return r.objects(in.Component, in, in.ID+"/user-roles.yaml")
 }
 
-func (in Instance) newView(spec Spec) (view, error) {
-	cfg := spec.Config
-	v := view{Instance: in, Spec: spec, Image: in.ImageIn(cfg), Annotations: spec.annotations(), WebhookSets: in.webhookSets(spec)}
+func (r Renderer) newView(in Instance, spec Spec) (view, error) {
+	cfg := r.Config
+	traits := spec.Traits(in.ImageIn(cfg))
+	v := view{
+		options: r.options(in, !traits.NoRateFlags), Spec: spec, Cluster: r.Cluster, ModelUUID: r.ModelUUID,
+		Image: traits.Image, Launch: traits.Launch, LogSecret: r.App.LogTargetsRef().Name,
+		DeploymentAnnotations: spec.encode(), Rules: slices.Clone(r.Catalog.Rules[in.ID]), WebhookSets: r.webhookSets(in, spec.Withheld),
+	}
+	for _, rule := range spec.Settings.Rules {
+		v.Rules = append(v.Rules, json.RawMessage(toJSON(rule)))
+	}
 	v.CertKey, v.KeyKey = pki.ServedKeys(spec.Certificates.Outside)
 	if limit := cfg.Resources.Limits.Memory(); !limit.IsZero() {
 		// The rest is for what Go's collector does not count, and for Pebble.
 		v.GoMemoryLimit = strconv.FormatInt(limit.Value()/10*9, 10)
 	}
+	controller := append([]string{in.Component.Command}, spec.Settings.Args...)
+	v.Command = v.Launch.command(controller, v.Ports.Pebble)
 
-	controller := append([]string{"/manager"}, in.args(in, cfg)...)
-	if cfg.LogLevel != "" {
-		controller = append(controller, "--zap-log-level="+cfg.LogLevel)
-	}
-	v.Launch = spec.LaunchOf(v.Image)
-	v.Command = v.Launch.command(controller)
-	layer, err := pebble.NewLayer(controller, spec.Targets)
-	if err != nil {
+	var err error
+	if v.Files, err = r.files(v, controller); err != nil {
 		return v, err
 	}
-	if v.Layer, err = layer.YAML(); err != nil {
-		return v, err
-	}
-	if v.Identities, err = expand("component/identities.yaml", v); err != nil {
-		return v, err
-	}
-	if in.configured {
-		if v.Settings, err = expand(in.ID+"/config.yaml", v); err != nil {
-			return v, err
-		}
-	}
-
-	var kinds []string
-	for _, kind := range in.EnabledKinds(cfg) {
-		kinds = append(kinds, kind.Option)
-	}
+	digest := kube.Digest(toJSON(v.Files))
+	v.ConfigMap = in.Base + "-files-" + digest[:10]
 	v.PodAnnotations = withoutEmpty(map[string]string{
 		certificateAnnotation: pki.Fingerprint(spec.Certificates.Served),
-		kindsAnnotation:       strings.Join(kinds, ","),
+		kindsAnnotation:       strings.Join(r.HandledOptions(in), ","),
 		restartAnnotation:     spec.Restart,
-		// Log targets are left out: they can reach a running pod.
-		filesAnnotation: kube.Digest(toJSON(layer.Services), v.Identities, v.Settings),
+		filesAnnotation:       digest,
+		imageAnnotation:       v.Image,
 	})
+
+	// The image's version is what runs, whichever the CRDs came from.
+	v.Version = map[string]string{}
+	if _, chosen := cfg.Labels[versionLabel]; !chosen {
+		v.Version[versionLabel] = strings.Trim(fit(Version(v.Image)), "-._")
+	}
+	v.PodLabels = r.labels(in.Component)
+	maps.Copy(v.PodLabels, v.Version)
+	maps.Copy(v.PodLabels, spec.MeshLabels)
+	v.PodLabels[PodLabel] = in.Selector
 	return v, nil
 }
 
-func (in Instance) webhookSets(spec Spec) []WebhookSet {
-	sets := slices.Clone(in.WebhookSets)
-	for i, set := range sets {
-		sets[i].Webhooks = slices.DeleteFunc(slices.Clone(set.Webhooks), func(w Webhook) bool {
-			return !spec.Config.Enabled(w.Option) || slices.Contains(spec.Withheld, w.Option)
-		})
+// files renders what a pod finds in filesDir. Log targets are not among them:
+// they can reach a running pod.
+func (r Renderer) files(v view, controller []string) (map[string]string, error) {
+	files := map[string]string{}
+	if v.Launch.HasPebble() {
+		layer, err := pebble.NewLayer(controller)
+		if err != nil {
+			return nil, err
+		}
+		if files["layer.yaml"], err = layer.YAML(); err != nil {
+			return nil, err
+		}
+		files["identities.yaml"] = "identities: {charm: {access: admin, cert: {pem: " + toJSON(string(v.Certificates.Store.PebbleCert())) + "}}}\n"
+	}
+	own, err := fs.Glob(r.Registry.files, v.ID+"/files/*")
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range own {
+		if files[path.Base(file)], err = r.Registry.expand(file, v.options); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// OptionOf returns the word in job-kinds without which a webhook has no handler, if there is one.
+func (r Renderer) OptionOf(hook upstream.Webhook) string {
+	for _, c := range r.Registry.Components {
+		if kind, ok := c.KindOf(hook.Resource()); ok {
+			return kind.Option
+		}
+	}
+	return ""
+}
+
+// HandledOptions returns the enabled words of job-kinds that a component's new pods handle.
+func (r Renderer) HandledOptions(in Instance) []string {
+	return slices.DeleteFunc(slices.Clone(r.Config.JobKinds), func(option string) bool {
+		return !slices.ContainsFunc(in.Kinds, func(k JobKind) bool { return k.Option == option }) &&
+			!slices.ContainsFunc(r.Catalog.Webhooks[in.ID], func(h upstream.Webhook) bool { return r.OptionOf(h) == option })
+	})
+}
+
+func (r Renderer) webhookSets(in Instance, withheld []string) []webhookSet {
+	var sets []webhookSet
+	for _, ref := range in.WebhookRefs() {
+		sets = append(sets, webhookSet{ref, slices.DeleteFunc(slices.Clone(r.Catalog.Webhooks[in.ID]), func(hook upstream.Webhook) bool {
+			option := r.OptionOf(hook)
+			return hook.Mutating != (ref.Kind == kube.MutatingWebhooks) || option != "" && (!r.Config.Enabled(option) || slices.Contains(withheld, option))
+		})})
 	}
 	return sets
 }

@@ -2,14 +2,18 @@ package workload
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"path"
+	"io/fs"
+	"slices"
 	"strings"
 	"text/template"
 
+	"training-operator/internal/config"
 	"training-operator/internal/kube"
-	"training-operator/manifests"
 )
+
+var functions = template.FuncMap{"json": toJSON, "has": slices.Contains[[]string], "digest": kube.Digest}
 
 // toJSON quotes a value for YAML, of which JSON is a part.
 func toJSON(value any) string {
@@ -20,8 +24,22 @@ func toJSON(value any) string {
 	return string(text)
 }
 
-func expand(file string, data any) (string, error) {
-	t, err := template.New(path.Base(file)).Funcs(template.FuncMap{"json": toJSON}).ParseFS(manifests.Files, file)
+func evaluate(condition string, cfg config.Config) (bool, error) {
+	t, err := template.New("").Funcs(functions).Parse("{{if " + condition + "}}yes{{end}}")
+	var text strings.Builder
+	if err == nil {
+		err = t.Execute(&text, cfg)
+	}
+	return text.Len() > 0, err
+}
+
+// expand renders a template. A component leaves out those that it has no use
+// for, so a missing one is empty.
+func (r *Registry) expand(file string, data any) (string, error) {
+	t, err := r.template(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
 	var text strings.Builder
 	if err == nil {
 		err = t.Execute(&text, data)
@@ -32,25 +50,17 @@ func expand(file string, data any) (string, error) {
 	return text.String(), nil
 }
 
-// objects renders manifests as the application's objects.
-func (s Site) objects(data any, files ...string) ([]kube.Object, error) {
-	var objects []kube.Object
-	for _, file := range files {
-		text, err := expand(file, data)
-		if err != nil {
-			return nil, err
-		}
-		// Values are quoted onto one line, so only the template can start a document.
-		for document := range strings.SplitSeq(text, "\n---\n") {
-			if strings.TrimSpace(document) == "" {
-				continue
-			}
-			object, err := kube.NewObject([]byte(document), s.Model, s.labels())
-			if err != nil {
-				return nil, fmt.Errorf("cannot render %s: %w", file, err)
-			}
-			objects = append(objects, object)
-		}
+func (r *Registry) template(file string) (*template.Template, error) {
+	if t, ok := r.templates.Load(file); ok {
+		return t.(*template.Template), nil
 	}
-	return objects, nil
+	text, err := fs.ReadFile(r.files, file)
+	if err != nil {
+		return nil, err
+	}
+	t, err := template.New(file).Funcs(functions).Parse(string(text))
+	if err == nil {
+		r.templates.Store(file, t)
+	}
+	return t, err
 }

@@ -2,10 +2,8 @@
 # too old refuses it.
 apiVersion: {{json .APIVersion}}
 kind: JobSet
-metadata:
-  name: charm-probe
-  labels: {{json .Labels}}
 spec:
+  suspend: true
   volumeClaimPolicies: []
   replicatedJobs:
     - name: probe

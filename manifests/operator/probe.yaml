@@ -1,14 +1,13 @@
 apiVersion: {{json .APIVersion}}
 kind: {{json .Name}}
-metadata:
-  name: charm-probe
-  labels: {{json .Labels}}
 spec:
+  runPolicy: {suspend: true}
   {{json .ReplicaField}}:
     {{- range .Roles}}
     {{json .}}:
       replicas: 1
       template:
+        metadata: {labels: {{json $.Labels}}}
         spec:
           containers:
             - {name: {{json $.Container}}, image: {{json $.Image}}}

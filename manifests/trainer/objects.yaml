@@ -1,38 +1,3 @@
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{json .ClusterRole}}
-rules:
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [clustertrainingruntimes, optimizationjobs, trainingruntimes, trainjobs]
-    verbs: [get, list, patch, update, watch]
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [clustertrainingruntimes/finalizers, trainingruntimes/finalizers, trainjobs/finalizers, trainjobs/status]
-    verbs: [get, patch, update]
-  - apiGroups: [jobset.x-k8s.io]
-    resources: [jobsets]
-    verbs: [create, delete, get, list, patch, update, watch]
-  # Host files and SSH keys for MPI runtimes. Trainer watches both in every namespace.
-  - apiGroups: [""]
-    resources: [configmaps, secrets]
-    verbs: [create, get, list, patch, update, watch]
-  - apiGroups: ["", events.k8s.io]
-    resources: [events]
-    verbs: [create, patch, update, watch]
-  # Gang scheduling, and what it takes to size a gang.
-  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
-    resources: [podgroups]
-    verbs: [create, delete, get, list, patch, update, watch]
-  - apiGroups: [""]
-    resources: [limitranges]
-    verbs: [get, list, watch]
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: [get, list, watch]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [get, list, watch]
----
 # The Kubeflow SDK compares its version with this.
 apiVersion: v1
 kind: ConfigMap

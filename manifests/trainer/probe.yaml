@@ -1,8 +1,6 @@
 apiVersion: {{json .APIVersion}}
 kind: TrainJob
-metadata:
-  name: charm-probe
-  labels: {{json .Labels}}
 spec:
+  suspend: true
   runtimeRef:
     name: {{json .Runtime}}

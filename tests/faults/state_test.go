@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/migrate"
 	"training-operator/internal/pki"
 	"training-operator/internal/workload"
 	"training-operator/tests/harness"
@@ -51,10 +52,10 @@ func stateOf(w *harness.World, ignore ...[]string) state {
 	w.T.Helper()
 	s := state{}
 	anonymous := strings.NewReplacer(w.Model.Name, "MODEL", w.Model.UUID, "UUID")
-	owned := workload.Site{App: w.App.Name, Model: w.Model.Name}.OwnerSelector()
+	owned := workload.App{Name: w.App.Name, Model: w.Model.Name}.OwnerSelector()
 	// Juju's label also finds what the Python charm left, and what lacks the charm's own labels.
 	stray := "app.juju.is/created-by,model.juju.is/name=" + w.Model.Name + ",!" + kube.Prefix + "application"
-	for _, kind := range append([]kube.Kind{kube.CRD}, kube.Managed...) {
+	for _, kind := range append([]kube.Kind{kube.CRD}, harness.Managed()...) {
 		selectors := []string{owned, stray}
 		if kind == kube.CRD {
 			selectors = []string{""}
@@ -76,7 +77,7 @@ func stateOf(w *harness.World, ignore ...[]string) state {
 func normalise(kind kube.Kind, object unstructured.Unstructured, ignore [][]string) string {
 	var appliers []string
 	for _, entry := range object.GetManagedFields() {
-		if entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == kube.Predecessor {
+		if entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == migrate.Manager {
 			appliers = append(appliers, entry.Manager)
 		}
 	}

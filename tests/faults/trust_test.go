@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net"
-	"strconv"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -33,7 +32,7 @@ func checkTrust(w *harness.World) (int, error) {
 		if !kube.Ready(pod) {
 			continue
 		}
-		if chain, err := servedAt(pod.Status.PodIP); err == nil {
+		if chain, err := servedAt(harness.WebhookAddress(pod)); err == nil {
 			served[pod.Name] = chain
 		}
 	}
@@ -52,8 +51,7 @@ func checkTrust(w *harness.World) (int, error) {
 }
 
 // servedAt makes a fresh connection, as the API server's open ones would hide a change.
-func servedAt(ip string) ([]*x509.Certificate, error) {
-	address := net.JoinHostPort(ip, strconv.Itoa(workload.WebhookPort))
+func servedAt(address string) ([]*x509.Certificate, error) {
 	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: time.Second}, "tcp", address, &tls.Config{InsecureSkipVerify: true})
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ var (
 		"delete deployment training-operator",
 		"delete service training-operator-workload",
 		"delete secret training-operator-webhook-cert",
-		"delete configmap training-operator-pebble",
+		"delete configmap -l charm.training-operator/component=operator",
 		"delete rolebinding training-operator-workload",
 		"delete clusterrole kubeflow-training-edit",
 		"delete validatingwebhookconfiguration " + harness.V1Webhooks,

@@ -70,8 +70,8 @@ func (w *World) PutSecret(name string, data map[string]string) {
 	w.Put("{apiVersion: v1, kind: Secret, metadata: {name: " + name + ", namespace: " + w.Model.Name + "}, stringData: " + string(Must(json.Marshal(data))) + "}")
 }
 
-// Answer signs every request on a certificates relation.
-func (i *Issuer) Answer(relation *standin.Relation, age time.Duration) {
+// Answer signs every request on a certificates relation, and returns what it published.
+func (i *Issuer) Answer(relation *standin.Relation, age time.Duration) standin.Bag {
 	t := i.w.T
 	t.Helper()
 	var requests []struct {
@@ -91,7 +91,9 @@ func (i *Issuer) Answer(relation *standin.Relation, age time.Duration) {
 			"ca": encode(i.Root), "chain": []string{encode(i.Root), encode(i.Intermediate), cert},
 		})
 	}
-	i.w.OK(relation.SetRemoteAppData(i.w.Ctx, standin.Bag{"certificates": string(Must(json.Marshal(answers)))}))
+	bag := standin.Bag{"certificates": string(Must(json.Marshal(answers)))}
+	i.w.OK(relation.SetRemoteAppData(i.w.Ctx, bag))
+	return bag
 }
 
 // Signed reports whether a certificate is the issuer's.

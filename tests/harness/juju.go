@@ -10,6 +10,9 @@ import (
 	"training-operator/tests/standin"
 )
 
+// AllWell is the status with the default kinds, and nothing to report.
+var AllWell = standin.Status{State: "active", Message: "running PyTorchJob, TFJob, MPIJob, XGBoostJob, PaddleJob, JAXJob"}
+
 // Params are an action's parameters.
 type Params = map[string]any
 

@@ -14,12 +14,12 @@ import (
 	"training-operator/internal/kube"
 )
 
-var namespaces = kube.Kind{Version: "v1", Name: "Namespace", Resource: "namespaces"}
-
 // wiped are the kinds that a test could leave in the next one's way, in the order of deletion.
 var wiped = []kube.Kind{
+	{Group: kube.Policy.Group, Version: "v1beta1", Name: "MutatingAdmissionPolicyBinding", Resource: "mutatingadmissionpolicybindings"},
+	{Group: kube.Policy.Group, Version: "v1beta1", Name: "MutatingAdmissionPolicy", Resource: "mutatingadmissionpolicies"},
 	kube.ValidatingWebhooks, kube.MutatingWebhooks, kube.PolicyBinding, kube.Policy, kube.ClusterRoleBinding, kube.ClusterRole,
-	kube.Deployment, kube.ReplicaSet, kube.CRD, namespaces, kube.Pod,
+	kube.Deployment, kube.ReplicaSet, kube.CRD, kube.Namespace, kube.Pod,
 	{Group: "scheduling.k8s.io", Version: "v1", Name: "PriorityClass", Resource: "priorityclasses"},
 }
 
@@ -57,7 +57,10 @@ func (w *World) wipe(keep kube.Inventory) {
 			if keep[ref] != nil {
 				continue
 			}
-			err := w.Client(kind, ref.Namespace).Delete(w.Ctx, ref.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+			// The API server enforces the CRDs' guard for a moment after it is deleted.
+			err := kube.Retry(w.Ctx, 30*time.Second, kube.IsPolicyRefusal, func() error {
+				return w.Client(kind, ref.Namespace).Delete(w.Ctx, ref.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+			})
 			if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 				require.NoError(w.T, err)
 			}

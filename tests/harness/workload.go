@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,10 +16,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/workload"
 )
 
 // V1Webhooks is the name that is compiled into the operator.
 const V1Webhooks = "validator.training-operator.kubeflow.org"
+
+// ClusterRuntime is the kind of Trainer's runtimes.
+var ClusterRuntime, _ = workload.Builtin().Component("trainer").RuntimeKind()
+
+// Managed lists the kinds that the charm applies, CRDs aside.
+func Managed() []kube.Kind { return workload.Builtin().Managed() }
 
 // A Controller is the test's view of one workload.
 type Controller struct {
@@ -65,18 +73,21 @@ func (c Controller) Pod() corev1.Pod {
 	return pods[0]
 }
 
-// Lead saves a test the 15 seconds that a new pod waits for its predecessor's lease.
+// Lead saves a test the 15 seconds that a pod which came without a hook waits for its predecessor's Lease.
 func (w *World) Lead() {
 	w.T.Helper()
 	w.Drained()
 	leases := w.Clientset.CoordinationV1().Leases(w.Model.Name)
 	for _, lease := range Must(leases.List(w.Ctx, metav1.ListOptions{})).Items {
 		holder, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-		if w.K("get", "pod", holder, "--ignore-not-found") == "" {
+		if holder != "" && w.K("get", "pod", holder, "--ignore-not-found") == "" {
 			require.NoError(w.T, leases.Delete(w.Ctx, lease.Name, metav1.DeleteOptions{}))
 		}
 	}
 }
+
+// Files names the ConfigMap of the pods that the Deployment would start now.
+func (c Controller) Files() string { return workload.FilesOf(c.Deployment().Spec.Template.Spec) }
 
 // Log returns the output of the only ready pod.
 func (c Controller) Log() string {
@@ -135,7 +146,7 @@ func (c Controller) Served() *x509.Certificate {
 	name, pods := c.DNSName(), c.Pods()
 	for _, hook := range c.Webhooks() {
 		for _, pod := range pods {
-			cert, err := Handshake(pod.Status.PodIP, name, hook.ClientConfig.CABundle)
+			cert, err := Handshake(WebhookAddress(pod), name, hook.ClientConfig.CABundle)
 			require.NoError(c.w.T, err, "pod %s, webhook %s", pod.Name, hook.Name)
 			require.True(c.w.T, served == nil || served.Equal(cert), "the pods serve different certificates")
 			served = cert
@@ -145,11 +156,16 @@ func (c Controller) Served() *x509.Certificate {
 	return served
 }
 
+// WebhookAddress is where a pod serves its webhooks.
+func WebhookAddress(pod corev1.Pod) string {
+	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(workload.PortOf(pod, workload.WebhookPort)))
+}
+
 // Handshake connects to a pod's webhook port, trusting only the bundle.
-func Handshake(ip, name string, bundle []byte) (*x509.Certificate, error) {
+func Handshake(address, name string, bundle []byte) (*x509.Certificate, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(bundle)
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: 5 * time.Second}, "tcp", net.JoinHostPort(ip, "9443"), &tls.Config{RootCAs: roots, ServerName: name})
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: 5 * time.Second}, "tcp", address, &tls.Config{RootCAs: roots, ServerName: name})
 	if err != nil {
 		return nil, err
 	}
@@ -159,5 +175,5 @@ func Handshake(ip, name string, bundle []byte) (*x509.Certificate, error) {
 // Owned returns what bears the application's labels, CRDs aside.
 func (w *World) Owned() kube.Inventory {
 	w.T.Helper()
-	return w.Metadata(kube.Prefix+"application="+w.App.Name+","+kube.Prefix+"model="+w.Model.Name, kube.Managed...)
+	return w.Metadata(kube.Prefix+"application="+w.App.Name+","+kube.Prefix+"model="+w.Model.Name, Managed()...)
 }

@@ -9,13 +9,15 @@ import (
 	"slices"
 
 	"training-operator/internal/upstream"
+	"training-operator/internal/workload"
 )
 
 // Names for Cluster.Program. Packaged programs, such as kubectl, busybox,
-// prometheus and promtool, go by their usual names.
+// prometheus and promtool, go by their usual names, and controllers by their
+// component's ID.
 const (
 	ProgramHookTool  = "hooktool"
-	ProgramOperator  = "training-operator"
+	ProgramOperator  = "operator"
 	ProgramTrainer   = "trainer"
 	ProgramJobSet    = "jobset"
 	ProgramPebble    = "pebble"
@@ -30,13 +32,16 @@ func pebble(version string) upstream.Module {
 
 func (in *installer) goPrograms(ctx context.Context, needs []Need) error {
 	modules := map[string]upstream.Module{
-		ProgramOperator:      upstream.Operator,
 		ProgramPebble:        pebble("v1.28.0"),
 		ProgramPebble125:     pebble("v1.25.0"),
 		ProgramPebbleNoHTTPS: pebble("v1.17.0"),
 	}
+	controllers := []string{ProgramOperator}
 	if slices.Contains(needs, NeedTrainer) {
-		modules[ProgramTrainer], modules[ProgramJobSet] = upstream.Trainer, upstream.JobSet
+		controllers = append(controllers, ProgramTrainer, ProgramJobSet)
+	}
+	for _, id := range controllers {
+		modules[id] = workload.Builtin().Component(id).Module
 	}
 	for _, name := range slices.Sorted(maps.Keys(modules)) {
 		m := modules[name]

@@ -33,7 +33,7 @@ func TestMalformedDataIsReportedAndFailsNoHook(t *testing.T) {
 			require.NoError(t, w.Submit("pytorchjob"))
 		}
 		w.OK(relation.Break(w.Ctx))
-		require.Equal(t, standin.Status{State: "active"}, w.App.Status())
+		require.Equal(t, harness.AllWell, w.App.Status())
 	}
 	require.Equal(t, pod.UID, w.Operator().Pod().UID)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestDrift(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.Deployed(t, "protect-crds=false")
 	job := w.StartJob("pytorchjob")
 
 	t.Run("additions are left in peace", func(t *testing.T) {
@@ -32,7 +32,7 @@ func TestDrift(t *testing.T) {
 		{"service/training-operator-workload", `{"op": "remove", "path": "/spec/ports/0"}`, "spec.ports[monitoring-port]"},
 		{"clusterrole/training-operator", `{"op": "add", "path": "/rules/0/resourceNames", "value": ["x"]}`, "rules"},
 		{"clusterrole/kubeflow-training-view", `{"op": "remove", "path": "/metadata/labels"}`, "metadata.labels"},
-		{"configmap/training-operator-pebble", `{"op": "replace", "path": "/data/layer.yaml", "value": "{}"}`, "data.layer.yaml"},
+		{"configmap/" + w.Operator().Files(), `{"op": "replace", "path": "/data/layer.yaml", "value": "{}"}`, "data.layer.yaml"},
 		{"validatingwebhookconfiguration/" + harness.V1Webhooks, `{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}`, "webhooks[validator.jaxjob.training-operator.kubeflow.org].failurePolicy"},
 		{"crd/jaxjobs.kubeflow.org", `{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}`, "spec.versions"},
 	} {
@@ -61,6 +61,5 @@ func TestDrift(t *testing.T) {
 		})
 	}
 	// The operator must be able to work again, and not only to admit.
-	w.Lead()
 	job.Finish()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/migrate"
 	"training-operator/internal/pki"
 	"training-operator/internal/upstream"
 	"training-operator/tests/harness"
@@ -52,9 +53,9 @@ func TestRefreshFromThePythonCharm(t *testing.T) {
 				}
 			}
 			require.Equal(t, pki.Parse(ca), pki.Parse(w.Operator().Webhooks()[0].ClientConfig.CABundle))
-			for ref, meta := range w.Metadata("", append(kube.Managed, kube.CRD)...) {
+			for ref, meta := range w.Metadata("", append(harness.Managed(), kube.CRD)...) {
 				if (ref.Namespace == "" || ref.Namespace == w.Model.Name) && ref.Name != "mxjobs.kubeflow.org" {
-					require.False(t, kube.FromPredecessor(meta), ref)
+					require.False(t, migrate.Applied(meta), ref)
 				}
 			}
 			require.Zero(t, w.Operator().Pod().Spec.Containers[0].ReadinessProbe.InitialDelaySeconds)
@@ -151,7 +152,7 @@ func TestRefreshBetweenOurRevisions(t *testing.T) {
 
 	// An earlier revision had objects that this one does not want.
 	labels := fmt.Sprintf(`labels: {%sapplication: %s, %[1]smodel: %[3]s}`, kube.Prefix, w.App.Name, w.Model.Name)
-	w.Put(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: stale, namespace: %s, %s}}", w.Model.Name, labels))
+	require.NoError(t, sandbox.ApplyAs(w.Ctx, w.Config, kube.FieldManager, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: stale, namespace: %s, %s}}", w.Model.Name, labels)))
 	w.Put(strings.Replace(harness.LooseCRD("kubeflow.org", "v1", "OldJob", "oldjobs"), "metadata:", "metadata:\n  "+labels, 1))
 	newer := w.Revision(func(_ *upstream.CRD, manifest string) string {
 		return strings.Replace(manifest, `"description":"`, `"description":"Newer. `, 1)
@@ -189,7 +190,7 @@ func TestRollingBackToThePythonCharmAndOnAgain(t *testing.T) {
 
 	w.Refresh(standin.RefreshOptions{})
 	w.Active()
-	require.False(t, kube.FromPredecessor(&w.Operator().Deployment().ObjectMeta))
+	require.False(t, migrate.Applied(&w.Operator().Deployment().ObjectMeta))
 	w.Quiet()
 	job.Intact()
 }

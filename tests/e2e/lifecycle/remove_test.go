@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,7 +23,8 @@ func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
 		require.Equal(t, "delete", write.Verb)
 		order = append(order, write.Resource)
 	}
-	require.Equal(t, []string{"validatingwebhookconfigurations", "deployments"}, order[:2])
+	require.Equal(t, "validatingwebhookconfigurations", order[0])
+	require.Less(t, slices.Index(order, "deployments"), slices.Index(order, "clusterrolebindings"))
 	require.NotContains(t, order, "customresourcedefinitions")
 	require.Contains(t, order, "clusterrolebindings")
 	require.Empty(t, w.Owned())
@@ -46,6 +48,8 @@ func TestRemovalWithoutRights(t *testing.T) {
 	require.NoError(t, w.App.SetRights(w.Ctx, false))
 	w.OK(w.App.Remove(w.Ctx))
 	require.Contains(t, w.Logged(), "left the webhooks")
-	require.Empty(t, w.Owned(), "Juju's own clean-up takes the webhooks along with the pods")
+	for ref := range w.Owned() {
+		require.Contains(t, []kube.Kind{kube.Policy, kube.PolicyBinding}, ref.Kind, "Juju's own clean-up takes the webhooks along with the pods, but no admission policy")
+	}
 	job.Intact()
 }

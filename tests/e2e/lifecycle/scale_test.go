@@ -29,7 +29,7 @@ func TestReplicas(t *testing.T) {
 	// No hook runs, so a request may be cut as the old pod closes its connection.
 	traffic := w.UnderTraffic("pytorchjob", func() { w.K("delete", "pod", first.Name) })
 	require.LessOrEqual(t, len(traffic.Failed), 1, traffic.Failed)
-	w.Lead()
+	w.Hook()
 	job.Finish()
 
 	w.Reset("replicas")
@@ -47,10 +47,10 @@ func TestUnits(t *testing.T) {
 	refused := harness.Must(w.App.Unit(1).RunAction(w.Ctx, "restart", nil))
 	require.Contains(t, refused.Failure, "juju run training-operator/leader restart")
 
-	w.K("delete", "configmap", "training-operator-pebble")
+	w.K("delete", "configmap", w.Operator().Files())
 	w.OK(w.App.SetLeader(w.Ctx, w.App.Unit(2)))
 	w.Active()
-	w.K("get", "configmap", "training-operator-pebble")
+	w.K("get", "configmap", w.Operator().Files())
 
 	require.Empty(t, w.Writes(func() { w.OK(w.App.ScaleTo(w.Ctx, 1)) }), "the leader left, and a unit survives")
 	w.Active()

@@ -15,7 +15,7 @@ import (
 func TestDiagnose(t *testing.T) {
 	w := harness.New(t)
 	w.Load(sandbox.ImageRock)
-	w.Deploy(harness.AppName, "training-operator-image="+sandbox.ImageRock)
+	w.Deploy(harness.AppName, "training-operator-image="+sandbox.ImageRock, "protect-crds=false")
 	var healthy standin.ActionResult
 	require.Empty(t, w.Writes(func() { healthy = w.Run("diagnose", nil) }))
 	require.Equal(t, "ok", healthy.Get("checks.admission"))
@@ -26,8 +26,8 @@ func TestDiagnose(t *testing.T) {
 	reconcile := func() { w.Run("reconcile", nil) }
 	restart := func() { w.Run("restart", nil) }
 	for _, c := range []struct {
-		link, says   string
-		damage, mend func()
+		link, says     string
+		damage, repair func()
 	}{
 		{"options", "invalid log-level", func() { w.Set("log-level=loud") }, func() { w.Reset("log-level") }},
 		{"rights", "juju trust", func() { require.NoError(t, w.App.SetRights(w.Ctx, false)) }, func() { require.NoError(t, w.App.SetRights(w.Ctx, true)) }},
@@ -57,19 +57,17 @@ func TestDiagnose(t *testing.T) {
 		{"pebble", "second:inactive", func() {
 			operator.Exec("sh", "-c", `echo 'services: {second: {override: replace, command: sleep 9}}' > $PEBBLE/l && pebble add extra $PEBBLE/l`)
 		}, restart},
-		{"admission", "a valid JAXJob is refused", func() {
-			w.K("create", "quota", "no-jax", "--hard=count/jaxjobs.kubeflow.org=0")
-			w.Until("the quota holds", func() error {
-				job := w.Example("jaxjob")
-				job.SetNamespace(w.Model.Name)
-				return harness.Want(w.Try(job) != nil)
-			})
-		}, k("delete", "quota", "no-jax")},
+		{"admission", "broken.example.test has no endpoints", func() {
+			w.Put(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: broken}, webhooks: [{
+				name: broken.example.test, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: absent, namespace: default}},
+				rules: [{apiGroups: [kubeflow.org], apiVersions: [v1], resources: [jaxjobs], operations: [CREATE]}]}]}`)
+			w.Until("the webhook is called", func() error { return harness.Want(w.Submit("jaxjob") != nil) })
+		}, k("delete", "validatingwebhookconfiguration", "broken")},
 		{"integrations", "does not exist", func() { w.Set("webhook-tls-secret=absent") }, func() { w.Reset("webhook-tls-secret") }},
 	} {
 		t.Run(c.link, func(t *testing.T) {
 			c.damage()
-			defer c.mend()
+			defer c.repair()
 			result := w.In(t).TryRun("diagnose", nil)
 			require.Equal(t, c.link, result.Get("broken"), result.Failure)
 			require.Contains(t, result.Failure, c.says)

@@ -17,7 +17,10 @@ import (
 func TestOptionsTakeEffectAndAreUndone(t *testing.T) {
 	w := harness.Deployed(t)
 	before := w.Operator().Deployment().Spec.Template
-	require.Equal(t, []string{"/manager --leader-elect --webhook-service-name=training-operator-workload"}, w.Operator().Processes())
+	require.Equal(t, []string{
+		"/manager --leader-elect --webhook-service-name=training-operator-workload --pytorch-init-container-template-file=/etc/charm/pytorch-init.yaml" +
+			" --controller-threads=8 --kube-api-qps=400 --kube-api-burst=800",
+	}, w.Operator().Processes())
 
 	require.NoError(t, w.TagImage(w.Ctx, sandbox.ImageDefault, "mirror.test/operator:1"))
 	require.NoError(t, w.TagImage(w.Ctx, sandbox.ImageBusybox, "mirror.test/init:1"))
@@ -33,7 +36,7 @@ func TestOptionsTakeEffectAndAreUndone(t *testing.T) {
 		"controller-threads=4", "kube-api-qps=50", "kube-api-burst=80", "log-level=INFO",
 	}
 	w.Set(options...)
-	w.Active()
+	w.Active("image-pull-secrets names a, which does not exist")
 	w.Quiet()
 
 	pod := w.Operator().Pod()
@@ -51,7 +54,6 @@ func TestOptionsTakeEffectAndAreUndone(t *testing.T) {
 	require.Contains(t, pod.Spec.Tolerations, corev1.Toleration{Key: "gpu", Value: "1.10", Effect: "NoSchedule"})
 	require.Contains(t, w.Operator().Exec("sh", "-c", `tr '\0' ' ' < /proc/$(pidof manager)/cmdline`), "--kube-api-qps=50 --kube-api-burst=80")
 
-	w.Lead()
 	ignored := w.Example("tfjob")
 	ignored.SetNamespace(unwatched)
 	w.Create(ignored)
@@ -65,7 +67,6 @@ func TestOptionsTakeEffectAndAreUndone(t *testing.T) {
 	w.Reset(slices.Collect(maps.Keys(harness.Options(options...)))...)
 	w.Active()
 	require.Equal(t, before, w.Operator().Deployment().Spec.Template)
-	w.Lead()
 	w.PodsOf(ignored, 1)
 	require.Contains(t, w.Operator().Log(), "DEBUG")
 }
@@ -121,7 +122,6 @@ func TestDisablingAKind(t *testing.T) {
 	w.Active()
 	require.NoError(t, w.Submit("tfjob"))
 	require.NoError(t, w.Submit("mpijob"))
-	w.Lead()
 	job.Finish()
 
 	w.Set("job-kinds=mpijob")
@@ -142,7 +142,6 @@ func TestGangScheduling(t *testing.T) {
 		w.PutCRD(c.group, c.version, "PodGroup", "podgroups")
 		w.Hook()
 		w.Active()
-		w.Lead()
 		w.Create(w.Example("pytorchjob", "hello-pytorch", c.scheduler))
 		w.Until("the job has its PodGroup", func() error {
 			_, err := w.TryK("-n", w.Jobs, "get", "podgroups."+c.group, c.scheduler)

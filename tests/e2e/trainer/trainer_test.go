@@ -15,7 +15,7 @@ import (
 
 func newWorld(t *testing.T) *harness.World {
 	w := harness.New(t)
-	if w.Minor < workload.Trainer.MinKubernetes {
+	if w.Minor < workload.Builtin().Component("trainer").MinKubernetes {
 		w.Deploy(harness.AppName, "job-kinds=trainjob")
 		w.Status("blocked", "needs Kubernetes 1.32")
 		require.Empty(t, w.Owned())
@@ -89,14 +89,13 @@ func TestTurningTrainJobsOffAndOn(t *testing.T) {
 
 	w.OK(w.App.Remove(w.Ctx))
 	job.Intact()
-	require.Equal(t, []kube.Ref{kube.ClusterRuntime.Ref("", "torch-distributed")}, w.Owned().DeletionOrder())
-	for ref, meta := range w.Metadata("", kube.CRD, kube.ClusterRuntime) {
+	require.Equal(t, []kube.Ref{harness.ClusterRuntime.Ref("", "torch-distributed")}, w.Owned().DeletionOrder())
+	for ref, meta := range w.Metadata("", kube.CRD, harness.ClusterRuntime) {
 		require.Nil(t, meta.DeletionTimestamp, ref)
 	}
 
 	w.Deploy("again", "job-kinds=trainjob")
 	w.Active()
-	w.Lead()
 	job.Finish()
 }
 
@@ -104,8 +103,8 @@ func TestRuntimes(t *testing.T) {
 	w := deployed(t)
 	w.Put(strings.Replace(w.K("get", "clustertrainingruntime", "torch-distributed", `-o=jsonpath={"{"}"apiVersion": "{.apiVersion}", "kind": "{.kind}", "metadata": NAME, "spec": {.spec}{"}"}`),
 		"NAME", `{"name": "jax-distributed"}`, 1))
-	ref := kube.ClusterRuntime.Ref("", "jax-distributed")
-	theirs := w.Metadata("", kube.ClusterRuntime)[ref]
+	ref := harness.ClusterRuntime.Ref("", "jax-distributed")
+	theirs := w.Metadata("", harness.ClusterRuntime)[ref]
 
 	all := "deepspeed-distributed jax-distributed mlx-distributed torch-distributed torchtune-llama3.2-1b torchtune-llama3.2-3b torchtune-qwen2.5-1.5b xgboost-distributed"
 	w.Set("trainer-runtimes="+all, "trainer-runtime-registry=mirror.test:5000/ml/")
@@ -128,7 +127,7 @@ func TestRuntimes(t *testing.T) {
 	require.Equal(t, []string{"jax-distributed", "torch-distributed"}, runtimes(w))
 	w.K("-n", w.Jobs, "delete", "trainjob", job.GetName())
 	w.Hook()
-	require.Equal(t, kube.Inventory{ref: theirs}, w.Metadata("", kube.ClusterRuntime))
+	require.Equal(t, kube.Inventory{ref: theirs}, w.Metadata("", harness.ClusterRuntime))
 
 	w.K("delete", "clustertrainingruntime", "jax-distributed")
 	w.Hook()
@@ -148,8 +147,9 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 		for _, controller := range both {
 			require.Equal(t, "mirror", controller.Pod().Spec.ImagePullSecrets[0].Name)
 			require.Equal(t, "linux", controller.Pod().Spec.NodeSelector["kubernetes.io/os"])
-			require.Regexp(t, `qps"?: ?70`, controller.Log())
 		}
+		require.Regexp(t, `qps"?: ?70`, w.Trainer().Log())
+		require.Regexp(t, `qps"?: ?500`, w.JobSet().Log(), "no controller is slowed below upstream's rate")
 	})
 	t.Run("Pebble and logs", func(t *testing.T) {
 		w := w.In(t)
@@ -211,6 +211,5 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 		w.OK(metrics.Break(w.Ctx))
 		require.Empty(t, w.K("get", "secret,serviceaccount", "training-operator-jobset-metrics", "--ignore-not-found"))
 	})
-	w.Lead()
 	job.Finish()
 }

@@ -12,6 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"training-operator/tests/harness"
 	"training-operator/tests/standin"
 )
 
@@ -49,7 +50,7 @@ func (c *call) statusFields() fields {
 		return fields{"workload-status": fields{"current": status.State, "message": status.Message}, "juju-status": fields{"current": "idle"}}
 	}
 	// A charm that the stand-in does not run has set no status.
-	fine := standin.Status{State: "active"}
+	fine := harness.AllWell
 	apps := fields{}
 	for _, app := range c.model.Applications() {
 		units := fields{}

@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/migrate"
+	"training-operator/internal/plan"
+	"training-operator/internal/workload"
+)
+
+// maxAttempts bounds how often one hook takes the same step. A CA rotation of
+// an image that is also new writes one object about eight times.
+const maxAttempts = 20
+
+// execute takes a plan's steps, stage by stage, and notes how each went. It
+// reports whether the snapshot is now stale, and fails only if it may not write at all.
+func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
+	if err := r.mayWrite(ctx); err != nil {
+		return true, err
+	}
+	if slices.ContainsFunc(view.Steps, r.changesWorkload) {
+		// This takes back "active" before anything changes, in case the hook is cut off.
+		r.reporter.Progress(ctx, []condition.Condition{{Reason: condition.Applying}})
+	}
+	var undone sync.Map
+	take := func(step plan.Step) {
+		if slices.ContainsFunc(step.Needs, func(id plan.StepID) bool { _, skip := undone.Load(id); return skip }) || !r.take(ctx, view, step) {
+			undone.Store(step.StepID, true)
+		}
+	}
+	for stage := range plan.Stages {
+		var group sync.WaitGroup
+		for _, step := range view.Steps {
+			if stale = stale || step.Op != plan.SyncLogs; step.Stage == plan.Prunes && stage == plan.Prunes {
+				take(step)
+			} else if step.Stage == stage {
+				group.Go(func() { take(step) })
+			}
+		}
+		group.Wait()
+	}
+	if err := ctx.Err(); err != nil {
+		return stale, err
+	}
+	return stale, r.mayWrite(ctx)
+}
+
+func (r *run) mayWrite(ctx context.Context) error {
+	if r.client.BeforeWrite == nil {
+		return nil
+	}
+	return r.client.BeforeWrite(ctx)
+}
+
+func (r *run) changesWorkload(step plan.Step) bool {
+	return (step.Op == plan.Apply || step.Op == plan.Delete) && step.Ref != r.desired.App.StateRef()
+}
+
+// take reports whether the step was done.
+func (r *run) take(ctx context.Context, view *View, step plan.Step) bool {
+	changed, err := r.do(ctx, view, step)
+	if changed {
+		r.reporter.Changed(ctx, step.Change())
+	}
+	if apierrors.IsConflict(err) {
+		// Whoever came between is part of the next observation.
+		_ = kube.Sleep(ctx, 100*time.Millisecond)
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if changed {
+		r.changes = append(r.changes, step.Change())
+	}
+	if changed && r.changesWorkload(step) {
+		r.history.LastRepair = time.Now()
+	}
+	r.attempts[step.StepID]++
+	switch exhausted := r.attempts[step.StepID] >= maxAttempts; {
+	case step.Op == plan.SyncLogs:
+		r.history.Synced[step.Pod.UID] = err
+	case err != nil && (exhausted || !apierrors.IsConflict(err)):
+		r.history.Failed[step.StepID] = err
+	case exhausted:
+		r.history.Failed[step.StepID] = condition.Condition{Reason: condition.Contested, Object: step.Ref}
+	case err == nil && step.Op == plan.Verify:
+		r.history.Verified[step.Component.ID] = step.Component.Holder()
+	case err == nil && step.Op == plan.Delete:
+		if r.history.Deleted[step.Live.UID] = true; step.Ref.Kind == kube.Pod {
+			r.history.ReplacedPod[step.Component.ID] = true
+		}
+	}
+	return err == nil
+}
+
+func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool, err error) {
+	switch step.Op {
+	case plan.Apply:
+		return r.apply(ctx, step)
+	case plan.Delete:
+		if err := migrate.BeforeDelete(ctx, r.client, r.desired.App, step.Ref); err != nil {
+			return false, err
+		}
+		return r.client.Delete(ctx, step.Ref, step.Live)
+	case plan.RemoveJujuLabels:
+		err = r.removeJujuLabels(ctx, step)
+	case plan.ReleaseLease:
+		err = r.client.ReleaseLease(ctx, step.Ref, step.Live)
+	case plan.SyncLogs:
+		return r.syncLogs(ctx, view, step)
+	case plan.Verify:
+		return false, r.verify(ctx, view, step.Component)
+	default:
+		err = fmt.Errorf("cannot take a step of kind %d", step.Op)
+	}
+	return err == nil, err
+}
+
+func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err error) {
+	// A controller's pod is ready a moment before its Service leads to it.
+	retriable := func(err error) bool { return step.Stage == plan.Resources && kube.IsWebhookFailure(err) }
+	err = kube.Retry(ctx, plan.SettleTime, retriable, func() error {
+		return r.client.Apply(ctx, step.Object, kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit})
+	})
+	if err == nil && step.Stage == plan.CRDs && step.Verb == kube.Created {
+		return true, r.awaitCRD(ctx, step.Ref)
+	}
+	return err == nil, err
+}
+
+// awaitCRD waits until the API server offers a new CRD, which can take it
+// seconds. A controller that starts sooner exits.
+func (r *run) awaitCRD(ctx context.Context, ref kube.Ref) error {
+	for _, crd := range r.desired.Catalog.CRDs {
+		if crd.Name != ref.Name {
+			continue
+		}
+		return kube.Retry(ctx, 2*plan.SettleTime, isCondition, func() error {
+			if found, err := r.client.Discoverable(ctx, crd.Name, crd.Versions[0]); found || err != nil {
+				return err
+			}
+			return condition.Condition{Reason: condition.CRDNotServed, Object: ref}
+		})
+	}
+	return nil
+}
+
+// removeJujuLabels takes two patches: Juju's webhook still sees, and labels,
+// the one that opts the CRD out of it.
+func (r *run) removeJujuLabels(ctx context.Context, step plan.Step) error {
+	keep, removal := map[string]*string{}, map[string]*string{}
+	for key, value := range workload.KeepLabels {
+		keep[key] = &value
+	}
+	for _, key := range workload.JujuLabels {
+		removal[key] = nil
+	}
+	if !workload.HasKeepLabels(step.Live) {
+		if _, err := r.client.Relabel(ctx, step.Ref, keep); err != nil {
+			return err
+		}
+	} else if crd, err := r.client.TryRelabel(ctx, step.Ref, removal); err == nil && crd.Labels[workload.JujuCreatedBy] != "" {
+		// The dry run spares each hook a write where the webhook ignores the opt-out.
+		return plan.ErrLabelsReturn
+	}
+	crd, err := r.client.Relabel(ctx, step.Ref, removal)
+	if err == nil && crd.Labels[workload.JujuCreatedBy] != "" {
+		return plan.ErrLabelsReturn
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+// Package hook is Juju's side of the charm: it reads options and relations into
+// what is desired, runs the engine, and publishes relation data and one status.
+package hook
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/config"
+	"training-operator/internal/engine"
+	"training-operator/internal/juju"
+	"training-operator/internal/kube"
+	"training-operator/internal/plan"
+	"training-operator/internal/relations"
+	"training-operator/internal/status"
+	"training-operator/internal/upstream"
+	"training-operator/internal/workload"
+)
+
+// A Unit is the world as one dispatch finds it.
+type Unit struct {
+	Env      juju.Env
+	Juju     juju.Tools
+	Registry *workload.Registry
+	Catalog  *upstream.Catalog
+	// Connect is only called by those who need the cluster.
+	Connect func() (*kube.Client, error)
+	// Now is the clock that certificates and leadership are judged by.
+	Now func() time.Time
+}
+
+// App names the unit's application.
+func (u Unit) App() workload.App { return workload.App{Name: u.Env.App, Model: u.Env.Model} }
+
+// Status words what concerns it.
+func (u Unit) Status() status.Writer { return status.Writer{App: u.App()} }
+
+func (u Unit) desired() plan.Desired {
+	return plan.Desired{App: u.App(), ModelUUID: u.Env.ModelUUID, Registry: u.Registry, Catalog: u.Catalog}
+}
+
+// A Session is a unit that has read what Juju has to say.
+type Session struct {
+	Unit
+	// Config holds those of the options that are valid, and Invalid says what is wrong with the rest.
+	Config  config.Config
+	Invalid error
+
+	leadership *leadership
+	relations  *relations.Set
+	reporter   *reporter
+
+	// These are set by Engine.
+	Kube   *kube.Client
+	engine *engine.Engine
+	// found are the conditions of the relations.
+	found []condition.Condition
+}
+
+// Open reads leadership, options and the list of relations.
+func (u Unit) Open(ctx context.Context) (*Session, error) {
+	s := &Session{Unit: u, leadership: &leadership{unit: u}}
+	s.reporter = &reporter{unit: u, leads: s.Leader}
+	var group errgroup.Group
+	group.Go(func() error { return s.leadership.ask(ctx) })
+	group.Go(func() (err error) { s.relations, err = relations.List(ctx, u.Env, u.Juju); return })
+	group.Go(func() error {
+		var options json.RawMessage
+		if options, s.Invalid = u.Juju.Config(ctx); s.Invalid == nil {
+			s.Config, s.Invalid = config.Parse(options, u.Registry.Choices(u.App(), u.Catalog.Index))
+		}
+		return nil
+	})
+	return s, group.Wait()
+}
+
+// Leader reports whether the unit led when Juju was last asked, and is not known to be leaving.
+func (s *Session) Leader() bool { return s.leadership.leads() }
+
+// Engine connects and reads the relations, once. Its client writes only while the unit leads.
+func (s *Session) Engine(ctx context.Context) (*engine.Engine, error) {
+	if s.engine != nil {
+		return s.engine, nil
+	}
+	client, err := s.Connect()
+	if err != nil {
+		return nil, err
+	}
+	client.BeforeWrite = s.leadership.confirm
+	desired, inputs := s.desired(), s.relations.Read(ctx)
+	desired.Config, desired.Invalid, desired.Relations = s.Config, s.Invalid, inputs.Relations
+	s.Kube, s.found, s.engine = client, inputs.Conditions, engine.New(client, desired, s.Now, s.reporter)
+	return s.engine, nil
+}
+
+// RelationConditions returns what was wrong with the relations when Engine read them.
+func (s *Session) RelationConditions() []condition.Condition { return s.found }

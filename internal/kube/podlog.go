@@ -1,0 +1,23 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// PodLog returns the last lines of a container's log, or of its previous run's.
+func (c *Client) PodLog(ctx context.Context, pod Ref, container string, previous bool, lines int) (string, error) {
+	body, err := c.do(ctx, request{action: "read the log of " + pod.String(), method: http.MethodGet, path: pod.path() + "/log", query: url.Values{
+		"container": {container}, "previous": {strconv.FormatBool(previous)}, "tailLines": {strconv.Itoa(lines)}, "limitBytes": {"262144"},
+	}})
+	return string(body), err
+}
+
+// LogEndsWith reports whether a log is the one that a termination message was cut from.
+func LogEndsWith(log, message string) bool {
+	message = strings.TrimSpace(message)
+	return log != "" && strings.Contains(log, message[strings.LastIndex(message, "\n")+1:])
+}

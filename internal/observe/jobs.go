@@ -1,0 +1,85 @@
+package observe
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"training-operator/internal/jobrules"
+	"training-operator/internal/kube"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+// These reads page through users' jobs, so no hook makes them while all is well.
+
+// inUse returns the objects of a component's own kind that another names.
+func (o *Observer) inUse(ctx context.Context, kind kube.Kind) ([]kube.Ref, error) {
+	resources := o.Registry.Resources()
+	usage := resources[slices.IndexFunc(resources, func(r workload.Resource) bool { return r.Kind == kind })].UsedBy
+	var used []kube.Ref
+	err := kube.Each(ctx, o.Client, usage.Kind, "", func(user map[string]any) bool {
+		field := func(path string) string {
+			value, _, _ := unstructured.NestedString(user, strings.Split(path, ".")...)
+			return value
+		}
+		for path, value := range usage.Unless {
+			if field(path) == value {
+				return true
+			}
+		}
+		if ref := kind.Ref(field("metadata.namespace"), field(usage.Path)); !slices.Contains(used, ref) {
+			used = append(used, ref)
+		}
+		return true
+	})
+	return used, err
+}
+
+// Unfinished counts the jobs of a kind that have neither succeeded nor failed.
+func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, err error) {
+	type condition struct{ Type, Status string }
+	type job struct {
+		Metadata struct{ Name string }
+		Status   struct {
+			Phase      string
+			Conditions []condition
+		}
+	}
+	ended := func(state string) bool { return state == "Succeeded" || state == "Complete" || state == "Failed" }
+	err = kube.Each(ctx, o.Client, kind, "", func(j job) bool {
+		if j.Metadata.Name != o.App.ProbeName() && !ended(j.Status.Phase) &&
+			!slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && ended(c.Type) }) {
+			count++
+		}
+		return true
+	})
+	return count, err
+}
+
+// InvalidJobs finds the stored objects of a component's CRDs that would crash or stall it.
+func (o *Observer) InvalidJobs(ctx context.Context, c *workload.Component) ([]snapshot.InvalidJob, error) {
+	var kinds []kube.Kind
+	for _, crd := range o.Catalog.CRDsOf(c.ID) {
+		var outline struct {
+			Spec struct {
+				Group, Scope string
+				Names        struct{ Kind, Plural string }
+			}
+		}
+		if err := json.Unmarshal(crd.Outline, &outline); err != nil {
+			return nil, err
+		}
+		spec := outline.Spec
+		kinds = append(kinds, kube.Kind{Group: spec.Group, Version: crd.Versions[0], Name: spec.Names.Kind, Resource: spec.Names.Plural, Namespaced: spec.Scope == "Namespaced"})
+	}
+	findings, err := jobrules.FindStored(ctx, o.Client, kinds, "")
+	var jobs []snapshot.InvalidJob
+	for _, finding := range findings {
+		jobs = append(jobs, snapshot.InvalidJob{Job: finding.Job, Reason: finding.Reason})
+	}
+	return jobs, err
+}

@@ -1,0 +1,210 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/kube"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+const (
+	// A pod that is slower than this to start has its events read.
+	slowStart = 5 * time.Second
+	// A crash's first line may be followed by the stack of every goroutine.
+	crashLogLines = 400
+)
+
+func (o *Observer) readWorkload(ctx context.Context, b *builder, in workload.Instance) (*snapshot.Workload, error) {
+	w, selector := &snapshot.Workload{}, workload.PodLabel+"="+in.Selector
+	group, reading := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		w.Deployment, err = readExact[appsv1.Deployment](reading, o, b, in.Ref(kube.Deployment, in.Base))
+		return
+	})
+	group.Go(func() error {
+		secret, err := readExact[corev1.Secret](reading, o, b, in.Ref(kube.Secret, in.Secret))
+		if secret != nil {
+			w.Store = secret.Data
+		}
+		return err
+	})
+	group.Go(func() error {
+		pods, err := kube.List[corev1.PodList](reading, o.Client, kube.Pod, in.Model, selector)
+		w.Listed = pods.Items
+		return err
+	})
+	if in.Lease != "" {
+		group.Go(func() error { return o.readLeases(reading, in, w) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	w.Running = slices.DeleteFunc(slices.Clone(w.Listed), finished)
+	w.Pods = slices.DeleteFunc(slices.Clone(w.Running), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	if w.Deployment != nil && !kube.RolledOut(w.Deployment) {
+		sets, err := kube.List[appsv1.ReplicaSetList](ctx, o.Client, kube.ReplicaSet, in.Model, selector)
+		if err != nil {
+			return nil, err
+		}
+		w.Sets, w.Rollout = sets.Items, kube.NewRollout(w.Deployment, sets.Items, w.Running)
+	}
+	o.explainPods(ctx, w)
+	o.compareWithEarlier(in, w)
+	return w, nil
+}
+
+func (o *Observer) readLeases(ctx context.Context, in workload.Instance, w *snapshot.Workload) error {
+	leases, err := kube.ListByField[coordinationv1.LeaseList](ctx, o.Client, kube.Lease, "", "metadata.name="+in.Lease)
+	for i, lease := range leases.Items {
+		if lease.Namespace == in.Model {
+			w.Lease = &leases.Items[i]
+		} else {
+			w.OtherLeases = append(w.OtherLeases, lease)
+		}
+	}
+	return err
+}
+
+// finished picks out pods that will serve no more, even if a lost node keeps them listed.
+func finished(pod corev1.Pod) bool {
+	if pod.DeletionTimestamp == nil {
+		return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	}
+	return kube.Container(pod, workload.Container).State.Running == nil || time.Now().After(pod.DeletionTimestamp.Time)
+}
+
+// explainPods adds the events and logs that say why a pod does not run. They
+// only improve a message, so a failure to read them is not reported.
+func (o *Observer) explainPods(ctx context.Context, w *snapshot.Workload) {
+	w.Logs = map[string]string{}
+	for _, pod := range w.Pods {
+		if !kube.Ready(pod) && time.Since(pod.CreationTimestamp.Time) > slowStart {
+			events, _ := kube.ListByField[corev1.EventList](ctx, o.Client, kube.Event, pod.Namespace, "involvedObject.name="+pod.Name)
+			w.Events = append(w.Events, events.Items...)
+		}
+		for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			if end := kube.LastEnd(c); end != nil && end.ExitCode != 0 && time.Since(end.FinishedAt.Time) < snapshot.CrashMemory {
+				w.Logs[pod.Name+"/"+c.Name] = o.crashLog(ctx, pod, c)
+			}
+		}
+	}
+}
+
+func (o *Observer) crashLog(ctx context.Context, pod corev1.Pod, c corev1.ContainerStatus) string {
+	key := fmt.Sprint(pod.UID, c.Name, kube.LastEnd(c).ContainerID)
+	o.mu.Lock()
+	log, known := o.logs[key]
+	o.mu.Unlock()
+	if known {
+		return log
+	}
+	// The kubelet's idea of which run is the previous one may be ahead of the pod's status.
+	for _, previous := range []bool{c.State.Terminated == nil, c.State.Terminated != nil} {
+		text, err := o.Client.PodLog(ctx, kube.Pod.Ref(pod.Namespace, pod.Name), c.Name, previous, crashLogLines)
+		if err == nil && kube.LogEndsWith(text, kube.LastEnd(c).Message) {
+			log = text
+			break
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.logs == nil {
+		o.logs = map[string]string{}
+	}
+	o.logs[key] = log
+	return log
+}
+
+// compareWithEarlier adds what only shows from one reading to the next.
+func (o *Observer) compareWithEarlier(in workload.Instance, w *snapshot.Workload) {
+	for _, pod := range w.Listed {
+		o.notePod(pod)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	w.Ended = slices.DeleteFunc(slices.Collect(maps.Values(o.ended)), func(pod corev1.Pod) bool { return pod.Labels[workload.PodLabel] != in.Selector })
+	w.LeaseSince = time.Now()
+	if kube.RolledOut(w.Deployment) && w.Draining() {
+		w.DrainingSince = time.Now()
+	}
+	if last := o.earlier[in.ID]; last != nil {
+		if !w.DrainingSince.IsZero() && !last.DrainingSince.IsZero() && kube.Revision(last.Deployment) == kube.Revision(w.Deployment) {
+			w.DrainingSince = last.DrainingSince
+		}
+		if w.Lease != nil && last.Lease != nil {
+			same := w.Lease.Spec.RenewTime.Equal(last.Lease.Spec.RenewTime)
+			if w.LeaseRenewed = last.LeaseRenewed || !same; same {
+				w.LeaseSince = last.LeaseSince
+			}
+		}
+	}
+	if o.earlier == nil {
+		o.earlier = map[string]*snapshot.Workload{}
+	}
+	o.earlier[in.ID] = w
+}
+
+// notePod remembers a pod whose controller the kubelet reports as ended for good.
+func (o *Observer) notePod(pod corev1.Pod) {
+	final := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	// A container in an unknown state is on a node that is out of touch.
+	if end := kube.Container(pod, workload.Container).State.Terminated; !final || end == nil || end.Reason == "ContainerStatusUnknown" {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ended == nil {
+		o.ended = map[string]corev1.Pod{}
+	}
+	o.ended[pod.Name] = pod
+}
+
+// WatchPods signals each change to the controllers' pods until ctx ends. It also
+// catches a pod's last status, which is listed too briefly for a poll to see.
+// If it fails, the Lease of a pod that has ended is left to expire.
+func (o *Observer) WatchPods(ctx context.Context, changed chan<- struct{}) {
+	for ctx.Err() == nil {
+		_ = kube.Watch(ctx, o.Client, kube.Pod, o.App.Model, workload.PodLabel, func(_ bool, pod corev1.Pod) {
+			o.notePod(pod)
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+		_ = kube.Sleep(ctx, time.Second)
+	}
+}
+
+// Refresh returns a snapshot like s in which the components' workloads are read
+// again, and whether anything about them has changed.
+func (o *Observer) Refresh(ctx context.Context, s *snapshot.Snapshot, components []string) (*snapshot.Snapshot, bool) {
+	var lookups []snapshot.Lookup
+	for _, id := range components {
+		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.WorkloadOf, Component: id}})
+	}
+	now := time.Now()
+	next := o.Answer(ctx, s, lookups)
+	next.Time = now
+	return next, slices.ContainsFunc(components, func(id string) bool { return version(s.Workload(id)) != version(next.Workload(id)) })
+}
+
+func version(w *snapshot.Workload) string {
+	if w == nil || w.Deployment == nil {
+		return ""
+	}
+	text := fmt.Sprint(w.Deployment.ResourceVersion, w.Holder(), len(w.Ended))
+	for _, pod := range w.Listed {
+		text += " " + pod.ResourceVersion
+	}
+	return text
+}

@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/pki"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+// OutsideSource names what supplies the serving certificates, or is empty if the charm does.
+func (p *Plan) OutsideSource() string {
+	switch {
+	case p.Renderer.Config.TLSSecret != "":
+		return "webhook-tls-secret " + p.Renderer.Config.TLSSecret
+	case p.Relations.HasIssuer:
+		return "the certificates relation"
+	}
+	return ""
+}
+
+// planCertificates takes a component's certificates one step on, and reports
+// whether it could. An outside one that cannot be used is a condition, and the last good one stays.
+func (p *planner) planCertificates(c *Component) bool {
+	state := pki.State{Names: c.CertificateNames(), Stored: c.Store, Bundles: p.snap.Bundles(c.Component), InUse: certificatesInUse(c), Now: p.now}
+	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: p.OutsideSource() != ""}
+	if c.phase == draining {
+		goal.Stamp = kube.Revision(c.Deployment)
+	}
+	before := len(p.Conditions)
+	offered, err := p.outsideCertificate(c, state, &goal)
+	found := condition.Condition{Component: c.Instance, Value: p.OutsideSource()}
+	if offered != nil {
+		if found.Err = offered.Check(state.Names.DNS, p.now); found.Err == nil {
+			goal.Outside = offered
+		} else {
+			found.Reason = condition.CertificateUnusable
+			p.report(found)
+		}
+	}
+	if err == nil {
+		c.Spec.Certificates, err = p.desired.Memo.Advance(state, goal)
+	}
+	if err != nil {
+		p.report(failureOf(c, err))
+		return false
+	}
+	switch step := c.Spec.Certificates; {
+	case step.Outside && expiresSoon(step, p.now):
+		found.Reason, found.Detail = condition.CertificateExpiring, step.Served.NotAfter.UTC().Format(time.DateOnly)
+		p.report(found)
+	// While a renewal is with the provider, the certificate in service will do.
+	case p.OutsideSource() != "" && goal.Outside == nil && !step.Outside && len(p.Conditions) == before:
+		found.Reason = condition.CertificatePending
+		p.report(found)
+	}
+	return true
+}
+
+// certificatesInUse includes those of earlier revisions that would start a pod again.
+func certificatesInUse(c *Component) []string {
+	var used []string
+	if c.Deployment != nil {
+		used = append(used, workload.CertificateOf(c.Deployment.Spec.Template.ObjectMeta))
+	}
+	for _, set := range c.Sets {
+		if set.Spec.Replicas != nil && *set.Spec.Replicas > 0 {
+			used = append(used, workload.CertificateOf(set.Spec.Template.ObjectMeta))
+		}
+	}
+	for _, pod := range c.Running {
+		used = append(used, workload.CertificateOf(pod.ObjectMeta))
+	}
+	return used
+}
+
+// expiresSoon is well past the point at which issuers renew, a third of the life before its end.
+func expiresSoon(step pki.Step, now time.Time) bool {
+	return step.Served.NotAfter.Sub(now) < min(step.Served.NotAfter.Sub(step.Served.NotBefore)/5, 30*24*time.Hour)
+}
+
+// outsideCertificate returns what is on offer, unchecked, and adds the signing request to the goal.
+func (p *planner) outsideCertificate(c *Component, state pki.State, goal *pki.Goal) (offered *pki.Chain, err error) {
+	if name := p.Renderer.Config.TLSSecret; name != "" {
+		ref := c.Ref(kube.Secret, name)
+		answer, known := p.askAbout(snapshot.SecretData, ref)
+		if !known {
+			return nil, nil
+		}
+		if exists, _ := p.exists(ref); !exists {
+			p.report(condition.Condition{Reason: condition.TLSSecretMissing, Object: ref})
+			return nil, nil
+		}
+		return new(pki.FromSecret(answer.Data)), nil
+	}
+	if !p.Relations.HasIssuer {
+		return nil, nil
+	}
+	if goal.Request, offered, err = p.desired.Memo.Ask(state, p.Relations.Issued); err != nil || offered != nil {
+		return offered, err
+	}
+	inService := c.Store.Outside().Leaf()
+	for _, issued := range p.Relations.Issued {
+		certs := pki.Parse(issued.Cert)
+		switch {
+		case issued.Refusal != "" && issued.Answers(goal.Request):
+			p.report(condition.Condition{Reason: condition.CertificateRefused, Component: c.Instance, Detail: issued.Refusal})
+		case issued.Revoked && len(certs) > 0 && slices.Contains(certs[0].DNSNames, state.Names.DNS) && (inService == nil || certs[0].Equal(inService)):
+			goal.HoldOutside = false
+			p.report(c.condition(condition.CertificateRevoked))
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,268 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/migrate"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+// A Component is one enabled component's share of a plan.
+type Component struct {
+	workload.Instance
+	// Workload is nil if it could not be read.
+	*snapshot.Workload
+	ExternalOwner *snapshot.Owner
+	// Held is set if nothing of it is written or pruned.
+	Held bool
+	// Ready is set once the wanted pods run, and one of them has been seen to reconcile.
+	Ready bool
+	Spec  workload.Spec
+
+	phase phase
+	// unverified is set if only Verify stands between it and Ready.
+	unverified bool
+}
+
+// ProbeNamespace is where the charm's own jobs go.
+func (c *Component) ProbeNamespace() string {
+	if only := c.Spec.Settings.OnlyNamespace; only != "" {
+		return only
+	}
+	return c.Model
+}
+
+func (c *Component) condition(reason condition.Reason) condition.Condition {
+	return condition.Condition{Reason: reason, Component: c.Instance}
+}
+
+func (p *planner) component(id string) *Component {
+	if i := slices.IndexFunc(p.Components, func(c *Component) bool { return c.ID == id }); i >= 0 {
+		return p.Components[i]
+	}
+	return nil
+}
+
+func (p *planner) planComponent(in workload.Instance) *Component {
+	c := &Component{Instance: in, Held: true}
+	answer, read := p.askOf(snapshot.WorkloadOf, in)
+	if !read {
+		return c
+	}
+	c.Workload = answer.Workload
+	if p.snap.Cluster.Minor < in.MinKubernetes {
+		tooOld := c.condition(condition.KubernetesTooOld)
+		tooOld.Count = p.snap.Cluster.Minor
+		p.report(tooOld)
+		return c
+	}
+	if c.ExternalOwner, read = p.externalOwner(in, c.Workload); !read {
+		return c
+	}
+	if c.ExternalOwner != nil {
+		p.planExternal(c)
+		return c
+	}
+	// Nothing is installed on top of a component that cannot serve it.
+	if c.Deployment == nil && slices.ContainsFunc(in.Requires, func(id string) bool { return p.component(id) == nil || p.component(id).Held }) {
+		return c
+	}
+	c.phase = p.phaseOf(c)
+	if err := p.specify(c); err != nil {
+		p.report(failureOf(c, err))
+		return c
+	}
+	if !p.checkNeeds(c) || !p.planCertificates(c) {
+		return c
+	}
+	syncs := p.planLogs(c)
+	steps, ok := p.planObjects(c)
+	if !ok {
+		return c
+	}
+	c.Held, p.Steps = false, slices.Concat(p.Steps, steps, syncs)
+	p.planExtras(c)
+	if !slices.ContainsFunc(steps, func(s Step) bool { return s.Stage == Deployments }) && c.Deployment != nil {
+		p.checkPods(c)
+	}
+	return c
+}
+
+// specify settles all that decides a component's objects, but for certificates and logs.
+func (p *planner) specify(c *Component) (err error) {
+	c.Spec = workload.Spec{
+		Annotations:    workload.AnnotationsOf(c.Deployment),
+		Withheld:       p.withheld(c),
+		ReplacesOthers: slices.ContainsFunc(c.Running, migrate.StartedPod),
+		MeshPolicy:     p.Relations.Meshed && (p.snap.Served[kube.AuthorizationPolicy] || p.snap.Unlisted[kube.AuthorizationPolicy] != nil),
+		Scraped:        p.Relations.Scraped,
+	}
+	p.learnFromFault(c)
+	// A pod's token dies with its ServiceAccount. It would go on admitting jobs, and run none.
+	if account := p.owned[c.Ref(kube.ServiceAccount, c.Account)]; account != nil && slices.ContainsFunc(c.Running, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && pod.CreationTimestamp.Before(&account.CreationTimestamp)
+	}) {
+		c.Spec.Restart = string(account.UID)
+	}
+	if p.desired.Restart {
+		p.restart(c)
+	}
+	// Labels that cannot be read do not take the pods out of the mesh.
+	if r := p.Relations; r.MeshLabels != nil || !r.Meshed && !r.MeshUnreadable {
+		c.Spec.MeshLabels = r.MeshLabels
+	}
+	c.Spec.Settings, err = p.Renderer.Settings(c.Instance, !p.traits(c).NoRateFlags)
+	return err
+}
+
+func (p *planner) traits(c *Component) workload.ImageTraits {
+	return c.Spec.Traits(c.ImageIn(p.Renderer.Config))
+}
+
+func (p *planner) restart(c *Component) {
+	c.Spec.Restart = p.history.Began.UTC().Format(time.RFC3339Nano)
+}
+
+// withheld returns the enabled kinds that some pod has no handler for. Their
+// webhooks would fail, so they are left out until those pods are gone.
+func (p *planner) withheld(c *Component) []string {
+	var options []string
+	live := p.snap.Webhooks(c.Component)
+	for _, hook := range p.desired.Catalog.Webhooks[c.ID] {
+		option := p.Renderer.OptionOf(hook)
+		registered := slices.ContainsFunc(live, func(h admissionv1.ValidatingWebhook) bool { return h.Name == hook.Name })
+		unhandled := slices.ContainsFunc(c.Running, func(pod corev1.Pod) bool { return !workload.Handles(pod.ObjectMeta, option) })
+		if p.Renderer.Config.Enabled(option) && !registered && unhandled {
+			options = append(options, option)
+		}
+	}
+	return options
+}
+
+// planObjects returns the steps for what runs a component, or false if none may be taken.
+func (p *planner) planObjects(c *Component) ([]Step, bool) {
+	objects, err := p.Renderer.Render(c.Instance, c.Spec)
+	crds, crdErr := p.Renderer.CRDs(c.Instance)
+	if bad := new(workload.PatchError); errors.As(err, bad) {
+		p.reject(condition.Condition{Reason: condition.OptionRefused, Component: c.Instance, Option: "deployment-patch", Err: bad})
+		return nil, false
+	} else if err = errors.Join(err, crdErr); err != nil {
+		p.report(failureOf(c, err))
+		return nil, false
+	}
+	var steps []Step
+	// stuck is the earliest stage with an object that later ones rest on, and that cannot be written.
+	stuck, ok := Stages, true
+	for _, object := range slices.Concat(objects, crds) {
+		step, v := p.compare(object, c.stageOf(object.Ref))
+		step.Component = c
+		if v == differs && object.Kind == kube.CRD {
+			v = p.checkCRD(c, step)
+		} else {
+			p.reportVerdict(c.Instance, object.Ref, v)
+		}
+		switch {
+		case v == differs:
+			steps = append(steps, step)
+		case v == upToDate:
+		// A first installation starts whole or not at all, and a refresh must not run a controller on CRDs that are not its own.
+		case v == foreign && p.owned[c.Ref(kube.Deployment, c.Base)] == nil, v == unknown && c.Deployment == nil:
+			ok = false
+		case step.Stage != Basics && step.Stage != CRDs:
+			stuck = min(stuck, step.Stage)
+		}
+	}
+	steps = slices.DeleteFunc(steps, func(s Step) bool { return s.Stage > stuck && s.Stage != CRDs })
+	c.order(steps)
+	return steps, ok && p.tryDeployment(c, steps)
+}
+
+func (c *Component) stageOf(ref kube.Ref) Stage {
+	switch ref.Kind {
+	case kube.ClusterRole:
+		if ref.Name == c.ClusterRole {
+			return Claim
+		}
+	case kube.ConfigMap:
+		return Files
+	case kube.Secret:
+		if ref.Name == c.Secret {
+			return Secrets
+		}
+		// A token's Secret is deleted unless its account is there.
+		return Files
+	case kube.ValidatingWebhooks, kube.MutatingWebhooks:
+		// cert-controller sees to this itself, and would undo an earlier write.
+		if c.Spec.Certificates.Abrupt && !c.Certificate.CertController {
+			return EarlyWebhooks
+		}
+		return Webhooks
+	case kube.CRD:
+		return CRDs
+	case kube.Deployment:
+		return Deployments
+	}
+	return Basics
+}
+
+// order has each step need those before it that it would be unsafe without.
+func (c *Component) order(steps []Step) {
+	for i := range steps {
+		for _, earlier := range steps {
+			created := earlier.Verb == kube.Created
+			if earlier.Stage < steps[i].Stage && (earlier.Stage == Claim && created ||
+				earlier.Stage >= EarlyWebhooks && earlier.Stage <= Webhooks ||
+				steps[i].Stage == Deployments && (earlier.Stage == Files || earlier.Stage == CRDs && created && c.Deployment == nil)) {
+				steps[i].Needs = append(steps[i].Needs, earlier.StepID)
+			}
+		}
+	}
+}
+
+// planExtras plans the user roles, and the objects of the component's own kinds once it can admit them.
+func (p *planner) planExtras(c *Component) {
+	roles, err := p.Renderer.UserRoles(c.Instance)
+	resources, resourcesErr := p.Renderer.Resources(c.Instance)
+	if err = errors.Join(err, resourcesErr); err != nil {
+		c.Held = true
+		p.report(failureOf(c, err))
+		return
+	}
+	if c.ExternalOwner == nil {
+		p.applyEach(c, c.Instance, Basics, roles)
+	}
+	// While a rollout is stuck, an earlier pod admits them.
+	if c.ExternalOwner != nil || c.phase != rolling || len(c.ReadyPods()) > 0 && !c.Spec.ReplacesOthers {
+		p.applyEach(c, c.Instance, Resources, p.inExistingNamespaces(c, resources))
+		return
+	}
+	for _, object := range resources {
+		p.wanted[object.Ref] = true
+	}
+}
+
+// inExistingNamespaces leaves out the objects whose namespace is yet to come.
+func (p *planner) inExistingNamespaces(c *Component, objects []kube.Object) []kube.Object {
+	return slices.DeleteFunc(objects, func(object kube.Object) bool {
+		p.wanted[object.Ref] = true
+		if meta := p.owned[object.Ref]; object.Namespace == "" || meta != nil && meta.DeletionTimestamp == nil {
+			return false
+		}
+		ref := kube.Namespace.Ref("", object.Namespace)
+		exists, known := p.exists(ref)
+		if known && !exists {
+			awaited := c.condition(condition.AwaitingNamespace)
+			awaited.Object = object.Ref
+			p.report(awaited)
+		}
+		return !exists
+	})
+}

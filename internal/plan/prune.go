@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/migrate"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+// planPrunes deletes what the application applied and no longer wants.
+func (p *planner) planPrunes() {
+	app := p.desired.App
+	prunes := p.unwanted()
+	maps.DeleteFunc(prunes, func(ref kube.Ref, meta *metav1.ObjectMeta) bool {
+		id, attributed := meta.Labels[workload.ComponentLabel]
+		return slices.ContainsFunc(p.Components, func(c *Component) bool {
+			// An earlier revision needs its own files to start again.
+			stillNeeded := c.Held || ref.Kind == kube.ConfigMap && c.ExternalOwner == nil && (c.phase == rolling || c.mounts(ref.Name))
+			return stillNeeded && (id == c.ID || !attributed && ref != app.PurgeMarkerRef())
+		})
+	})
+	if !slices.ContainsFunc(p.Components, func(c *Component) bool { return c.Held }) {
+		maps.Copy(prunes, migrate.Obsolete(app, p, migrate.Mesh{Related: p.Relations.InMeshRelation, Joined: p.Relations.Meshed}))
+	}
+	for _, c := range p.desired.Registry.Components {
+		if migrate.Replaces(c) && p.component(c.ID) == nil {
+			maps.Copy(prunes, migrate.Workload(app.Instance(c), p))
+		}
+	}
+	p.delete(prunes)
+}
+
+// mounts reports whether the live Deployment mounts a ConfigMap.
+func (c *Component) mounts(name string) bool {
+	return c.Deployment != nil && slices.ContainsFunc(c.Deployment.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.ConfigMap != nil && v.ConfigMap.Name == name
+	})
+}
+
+// unwanted never includes a CRD.
+func (p *planner) unwanted() kube.Inventory {
+	for _, kind := range p.desired.Registry.Managed() {
+		if err := p.snap.Unlisted[kind]; err != nil {
+			p.report(condition.Failure(err))
+		}
+	}
+	unwanted := maps.Clone(p.owned)
+	maps.DeleteFunc(unwanted, func(ref kube.Ref, _ *metav1.ObjectMeta) bool { return ref.Kind == kube.CRD || p.wanted[ref] })
+	return unwanted
+}
+
+// delete plans the deletions that are safe. A webhook must not outlive its pods, so all others need those of webhooks.
+func (p *planner) delete(objects kube.Inventory) {
+	var webhooks []StepID
+	for _, ref := range objects.DeletionOrder() {
+		meta := objects[ref]
+		if meta.DeletionTimestamp != nil || p.history.Deleted[meta.UID] || p.takenOver(ref, meta) || p.inUse(ref) {
+			continue
+		}
+		step := Step{StepID: StepID{Delete, ref}, Stage: Prunes, Verb: kube.Deleted, Live: meta}
+		if ref.Kind == kube.ValidatingWebhooks || ref.Kind == kube.MutatingWebhooks {
+			webhooks = append(webhooks, step.StepID)
+		} else {
+			step.Needs = webhooks
+		}
+		p.Steps = append(p.Steps, step)
+	}
+}
+
+// takenOver picks out a cluster-wide object that someone who now runs its
+// component has applied over the charm's. The labels survive that.
+func (p *planner) takenOver(ref kube.Ref, meta *metav1.ObjectMeta) bool {
+	if ref.Namespace != "" || len(kube.Installers(meta)) == 0 || !p.desired.App.Labelled(meta) {
+		return false
+	}
+	id, attributed := meta.Labels[workload.ComponentLabel]
+	return slices.ContainsFunc(p.desired.Registry.Components, func(c *workload.Component) bool {
+		if attributed && id != c.ID {
+			return false
+		}
+		owner, known := p.ownerOf(p.desired.App.Instance(c))
+		return owner != nil || !known
+	})
+}
+
+func (p *planner) inUse(ref kube.Ref) bool {
+	if !slices.ContainsFunc(p.desired.Registry.Resources(), func(r workload.Resource) bool { return r.Kind == ref.Kind && r.UsedBy != nil }) {
+		return false
+	}
+	answer, known := p.askAbout(snapshot.InUse, ref.Kind.Ref("", ""))
+	return !known || slices.Contains(answer.Refs, ref)
+}

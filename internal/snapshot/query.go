@@ -1,0 +1,94 @@
+package snapshot
+
+import (
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"training-operator/internal/kube"
+)
+
+// A Topic is a kind of question that a plan can have about the cluster.
+type Topic int
+
+// Each comment says what of the Query is set, and where the answer is.
+const (
+	// Metadata of Ref: Snapshot.Exact.
+	Metadata Topic = iota
+	// SecretData of Ref: Data, and Snapshot.Exact.
+	SecretData
+	// WholeCRD of Ref: CRD.
+	WholeCRD
+	// Binding of Ref: Binding.
+	Binding
+	// WorkloadOf Component: Workload.
+	WorkloadOf
+	// OwnerOf Component, given Lookup.Suspects: Owner.
+	OwnerOf
+	// InUse of the kind of Ref: Refs.
+	InUse
+	// AllOf the kind of Ref: Refs.
+	AllOf
+	// Unfinished jobs of the kind of Ref: Count.
+	Unfinished
+	// InvalidJobs of Component: Jobs.
+	InvalidJobs
+	// DryRunApply of Lookup.Object: Refusal.
+	DryRunApply
+	// DryRunCreate of Lookup.Manifest, as Ref: Refusal.
+	DryRunCreate
+)
+
+// A Query is a question that not every hook has, or that depends on the options.
+type Query struct {
+	Topic     Topic
+	Ref       kube.Ref
+	Component string
+}
+
+// A Lookup is a query together with what it takes to answer it.
+type Lookup struct {
+	Query
+	Suspects Suspects
+	Object   kube.Object
+	Manifest []byte
+}
+
+// Suspects are signs that someone else runs a component.
+type Suspects struct {
+	Webhooks []*WebhookConfig
+	// Leases have the component's name, in other namespaces.
+	Leases []coordinationv1.Lease
+	// Roles asks for a search of everyone's ClusterRoles, which is too slow for every hook.
+	Roles bool
+}
+
+// An Answer holds the part that its topic names.
+type Answer struct {
+	// Err is set if the question could not be answered.
+	Err error
+
+	Data     map[string][]byte
+	CRD      *CRD
+	Binding  *rbacv1.ClusterRoleBinding
+	Workload *Workload
+	Owner    *Owner
+	Refs     []kube.Ref
+	Count    int
+	Jobs     []InvalidJob
+	// Refusal is why the API server turned a dry run down.
+	Refusal error
+}
+
+// An Owner is another installation of a component.
+type Owner struct {
+	// Name is like "Deployment x in namespace y".
+	Name string
+	// ThisCharm is set if it is another application of this charm, whose removal deletes no CRD.
+	ThisCharm bool
+}
+
+// An InvalidJob is a stored one that crashes or stalls its controller.
+type InvalidJob struct {
+	Job    kube.Ref
+	Reason string
+}

@@ -1,0 +1,74 @@
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/kube"
+	"training-operator/internal/pki"
+	"training-operator/internal/workload"
+)
+
+// A Workload is one component as it runs. Whatever is missing is nil.
+type Workload struct {
+	// Rollout has the Deployment and the pods of its current template.
+	kube.Rollout
+	// Sets are read only while the Deployment is not rolled out.
+	Sets []appsv1.ReplicaSet
+	// Running are the pods, of any revision, that run or may yet. Listed are all
+	// that exist, and Ended those whose controller was seen to have ended for good.
+	Running, Listed, Ended []corev1.Pod
+	// DrainingSince is when this hook first saw the rollout done, with old pods still running.
+	DrainingSince time.Time
+
+	// Store is the data of the certificate Secret.
+	Store pki.Store
+
+	Lease *coordinationv1.Lease
+	// LeaseSince is when this hook first saw the Lease as it is now, and
+	// LeaseRenewed is set if it has seen it renewed.
+	LeaseSince   time.Time
+	LeaseRenewed bool
+	// OtherLeases have the same name in other namespaces.
+	OtherLeases []coordinationv1.Lease
+}
+
+// Served returns the certificate that new pods mount, and whether it came from outside.
+func (w *Workload) Served() (pki.Chain, bool) {
+	outside := w.Store.Outside()
+	if leaf := outside.Leaf(); leaf != nil && w.Deployment != nil && workload.CertificateOf(w.Deployment.Spec.Template.ObjectMeta) == pki.Fingerprint(leaf) {
+		return outside, true
+	}
+	return w.Store.Own(), false
+}
+
+// LaunchOf returns how one of the pods was started.
+func (w *Workload) LaunchOf(pod corev1.Pod) workload.Launch {
+	return workload.AnnotationsOf(w.Deployment).Traits(workload.ImageOf(pod)).Launch
+}
+
+// ReadyPods returns the pods that take traffic.
+func (w *Workload) ReadyPods() []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(w.Running), func(pod corev1.Pod) bool { return !kube.Ready(pod) })
+}
+
+// Draining reports whether an old pod is still answering as it shuts down.
+func (w *Workload) Draining() bool {
+	return slices.ContainsFunc(w.Running, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+}
+
+// Holder returns the identity of the process that holds the Lease, if any does.
+func (w *Workload) Holder() string {
+	if w.Lease == nil || w.Lease.Spec.HolderIdentity == nil {
+		return ""
+	}
+	return *w.Lease.Spec.HolderIdentity
+}
+
+// CrashMemory is how long a crash casts doubt on a controller that runs again.
+// It is twice the kubelet's longest back-off.
+const CrashMemory = 10 * time.Minute

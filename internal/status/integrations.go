@@ -1,0 +1,38 @@
+package status
+
+import (
+	"training-operator/internal/condition"
+	"training-operator/internal/juju"
+)
+
+func aboutIntegrations(c condition.Condition) juju.Status {
+	switch c.Reason {
+	case condition.TLSSecretMissing:
+		return blocked("webhook-tls-secret %s does not exist in namespace %s; create it, or reset the option", c.Object.Name, c.Object.Namespace)
+	case condition.CertificateUnusable:
+		return blocked("cannot use %s: %v; have it issued again", c.Value, c.Err)
+	case condition.CertificatePending:
+		return waiting("waiting for a certificate from %s; the charm's own serves meanwhile", c.Value)
+	case condition.CertificateRefused:
+		return blocked("the provider refuses the certificate of the %s; allow the name %s there: %s", c.Component.Title, c.Component.CertificateNames().DNS, juju.Line(c.Detail, 200))
+	case condition.CertificateRevoked:
+		return waiting("the certificate of the %s was revoked; another is requested, and the charm's own serves meanwhile", c.Component.Title)
+	case condition.CertificateExpiring:
+		return note("the certificate from %s expires on %s; have it renewed, or the charm's own takes over", c.Value, c.Detail)
+	case condition.NoMeshCRD:
+		return blocked("service-mesh is related, but the cluster has no Istio CRD %s; install Istio, or remove the relation", c.Object.Name)
+	case condition.NoPebble:
+		return note("logs of the %s are not forwarded: its image has no Pebble", c.Component.Title)
+	case condition.AwaitingToken:
+		return waiting("waiting for Kubernetes to fill %s", c.Object)
+	case condition.BadRelationData:
+		return note("relation %s: %s", c.Value, c.Detail)
+	case condition.UnreadableRelation:
+		return waiting("Juju does not give access to relation %s, so its last data is kept; if it was force-removed, restart the unit's pod", c.Value)
+	case condition.SidecarIdle:
+		return note("the old charm's sidecar is idle; remove it with: %s", c.Detail)
+	case condition.SidecarRunning:
+		return blocked("the old charm's sidecar may still run an operator (%v); remove it with: %s", c.Err, c.Detail)
+	}
+	return juju.Status{}
+}

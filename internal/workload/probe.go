@@ -1,0 +1,37 @@
+package workload
+
+import (
+	"encoding/json"
+
+	"training-operator/internal/kube"
+)
+
+// ProbeName is the same at every hook, so that one finds the job that an earlier one left.
+func (a App) ProbeName() string { return "charm-probe-" + kube.Digest(a.Model, a.Name)[:8] }
+
+// Probe returns the smallest job of a kind that should be admitted, or nil if
+// the component has none. It is suspended, so any image will do that the
+// cluster's policies allow.
+func (r Renderer) Probe(in Instance, kind JobKind, namespace, runtime string) ([]byte, error) {
+	contents, err := r.parse(struct {
+		JobKind
+		Image, Runtime string
+		Labels         map[string]string
+	}{kind, in.ImageIn(r.Config), runtime, r.Config.Labels}, in.ID+"/probe.yaml")
+	if len(contents) == 0 {
+		return nil, err
+	}
+	content := contents[0]
+	content.SetName(r.App.ProbeName())
+	content.SetNamespace(namespace)
+	r.label(in.Component, content)
+	labels := content.GetLabels()
+	// Juju's webhook only adds labels and refuses nothing, so it is spared the call.
+	labels[noJujuWebhook], labels[ProbeLabel] = "true", "true"
+	content.SetLabels(labels)
+	job, err := kube.NewObject(kind.Kind, content)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(job)
+}

@@ -1,0 +1,118 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/yaml"
+
+	"training-operator/internal/config"
+	"training-operator/internal/pebble"
+)
+
+// Settings are what a component's settings.yaml makes of the options.
+type Settings struct {
+	Args []string          `json:"args"`
+	Env  map[string]string `json:"env"`
+	// Rules are added to upstream's. NamespaceRules hold in the model's namespace only.
+	Rules          []rbacv1.PolicyRule `json:"rules"`
+	NamespaceRules []rbacv1.PolicyRule `json:"namespaceRules"`
+	// ExtraPorts go in the Service and the mesh's policy.
+	ExtraPorts map[string]int `json:"extraPorts"`
+	// OnlyNamespace is set if it serves just one.
+	OnlyNamespace string `json:"onlyNamespace"`
+	Needs         []Need `json:"needs"`
+	// Notes go in the status.
+	Notes []string `json:"notes"`
+}
+
+// A Need is one thing that an option needs of the cluster.
+type Need struct {
+	Option string `json:"option"`
+	Value  string `json:"value"`
+
+	CRD        string `json:"crd"`
+	Namespace  string `json:"namespace"`
+	Kubernetes int    `json:"kubernetes"`
+	// Deployment is part of the name of one that should run somewhere. That is
+	// a guess, so its absence is only a note.
+	Deployment string `json:"deployment"`
+}
+
+// options is what a component's own templates see.
+type options struct {
+	Instance
+	Config config.Config
+	// Ports and Rates are those in effect.
+	Ports Ports
+	Rates Rates
+	// User and Group run the pods. AssignedUsers is set if the cluster chooses them for every namespace.
+	User, Group   int64
+	AssignedUsers bool
+	// EnabledKinds are those of all components.
+	EnabledKinds []JobKind
+}
+
+func (r Renderer) options(in Instance, tuned bool) options {
+	o := options{Instance: in, Config: r.Config, Ports: in.PortsIn(r.Config), Rates: in.RatesIn(r.Config, tuned)}
+	o.User, o.Group, o.AssignedUsers = r.Cluster.podUser()
+	for _, c := range r.Registry.Enabled(r.Config) {
+		o.EnabledKinds = append(o.EnabledKinds, c.EnabledKinds(r.Config)...)
+	}
+	return o
+}
+
+// Own returns those of the component's own kinds that are enabled.
+func (o options) Own() []JobKind { return o.Instance.EnabledKinds(o.Config) }
+
+// Settings renders a component's settings.yaml. tuned is false for an image
+// that lacks the flags for rates.
+func (r Renderer) Settings(in Instance, tuned bool) (Settings, error) {
+	var settings Settings
+	text, err := r.Registry.expand(in.ID+"/settings.yaml", r.options(in, tuned))
+	if err != nil {
+		return settings, err
+	}
+	if err := yaml.UnmarshalStrict([]byte(text), &settings); err != nil {
+		return settings, fmt.Errorf("cannot read the settings of %s: %w", in.ID, err)
+	}
+	if level := r.Config.LogLevel; level != "" && in.DebugLevel != "" {
+		settings.Args = append(settings.Args, "--zap-log-level="+strings.Replace(level, "debug", in.DebugLevel, 1))
+	}
+	return settings, nil
+}
+
+// PortsIn returns the ports that it listens on under the options.
+func (c *Component) PortsIn(cfg config.Config) Ports {
+	ports := c.Ports
+	ports.Pebble = pebble.Port
+	if cfg.HostNetwork && c.FirstHostPort != 0 {
+		for i, port := range []*int{&ports.Webhook, &ports.Metrics, &ports.Health, &ports.Pebble} {
+			if *port != 0 {
+				*port = c.FirstHostPort + i
+			}
+		}
+	}
+	return ports
+}
+
+// rockUser is _daemon_, which rocks run as.
+const rockUser = 584792
+
+// podUser keeps to the ranges that OpenShift gives a namespace.
+func (c Cluster) podUser() (user, group int64, assigned bool) {
+	if c.Namespace == nil {
+		return rockUser, rockUser, false
+	}
+	// A range is START/SIZE or START-END.
+	start := func(annotation string) int64 {
+		ranges := c.Namespace.Annotations["openshift.io/sa.scc."+annotation]
+		first, _ := strconv.ParseInt(ranges[:max(strings.IndexAny(ranges, "/-"), 0)], 10, 32)
+		return first
+	}
+	user = start("uid-range")
+	return cmp.Or(user, rockUser), cmp.Or(start("supplemental-groups"), user, rockUser), user != 0
+}

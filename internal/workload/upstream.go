@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+
+	"github.com/distribution/reference"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"training-operator/internal/kube"
+	"training-operator/internal/upstream"
+)
+
+const (
+	noJujuWebhook = "model.juju.is/disable-webhook"
+	// JujuCreatedBy and JujuModelName are among JujuLabels.
+	JujuCreatedBy = "app.juju.is/created-by"
+	JujuModelName = "model.juju.is/name"
+)
+
+// JujuLabels are what Juju's admission webhook puts on the objects that a charm
+// writes. remove-application deletes whatever has them.
+var JujuLabels = []string{JujuCreatedBy, JujuModelName, "model.juju.is/id", "app.kubernetes.io/managed-by"}
+
+// KeepLabels make Juju leave an object alone: its admission webhook skips the
+// first, and destroy-model spares the second.
+var KeepLabels = map[string]string{
+	noJujuWebhook:             "true",
+	"juju-resource-lifecycle": "persistent",
+}
+
+// CRDs returns the CRDs to install. A disabled kind gets one too, so that its
+// jobs are refused in plain words, unless another project may want the name.
+func (r Renderer) CRDs(in Instance) ([]kube.Object, error) {
+	labels := r.labels(in.Component)
+	maps.Copy(labels, KeepLabels)
+	var objects []kube.Object
+	for _, crd := range r.Catalog.CRDsOf(in.ID) {
+		if kind, _ := in.KindOf(crd.Name); kind.SharedWith != "" && !kind.EnabledIn(r.Config) {
+			continue
+		}
+		outline, err := kube.Parse(crd.Outline)
+		if err != nil {
+			return nil, err
+		}
+		outline.SetLabels(labels)
+		object, err := kube.NewCRD(outline, crd.Digest, func() ([]byte, error) { return fs.ReadFile(r.Catalog.Files, crd.File()) })
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
+}
+
+// RuntimeImage finds the images in a packed runtime, whose JSON is compact: each
+// container's, and one that an initializer starts by itself.
+var RuntimeImage = regexp.MustCompile(`(?:"image"|_IMAGE","value"):"([^"]+)"`)
+
+// Resources returns the objects of a component's own kinds: the runtimes that
+// the options choose, and those of its resources.yaml.
+func (r Renderer) Resources(in Instance) ([]kube.Object, error) {
+	objects, err := r.objects(in.Component, r.options(in, true), in.ID+"/resources.yaml")
+	if _, has := in.RuntimeKind(); !has || err != nil {
+		return objects, err
+	}
+	for _, name := range r.Config.Runtimes {
+		manifest, err := fs.ReadFile(r.Catalog.Files, upstream.RuntimeFile(name))
+		if err != nil {
+			return nil, fmt.Errorf("cannot read runtime %s: %w", name, err)
+		}
+		content, err := kube.Parse(RuntimeImage.ReplaceAllFunc(manifest, func(field []byte) []byte {
+			at := RuntimeImage.FindSubmatchIndex(field)
+			return fmt.Appendf(nil, `%s%s"`, field[:at[2]], mirrored(string(field[at[2]:at[3]]), r.Config.RuntimeRegistry))
+		}))
+		if err != nil {
+			return nil, err
+		}
+		object, err := r.object(in.Component, content)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
+}
+
+func mirrored(image, registry string) string {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil || registry == "" {
+		return image
+	}
+	return registry + named.String()[len(reference.Domain(named)):]
+}
+
+var release = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)`)
+
+// Version tells an image's version from its tag or, failing that, its digest.
+func Version(image string) string {
+	named, _ := reference.ParseNormalizedNamed(image)
+	var tag, digest string
+	if tagged, ok := named.(reference.Tagged); ok {
+		tag = tagged.Tag()
+	}
+	if digested, ok := named.(reference.Digested); ok {
+		digest = digested.Digest().Encoded()[:12]
+	}
+	if match := release.FindStringSubmatch(tag); match != nil {
+		return match[1]
+	}
+	return cmp.Or(tag, digest, "latest")
+}
+
+// HasKeepLabels reports whether an object has all of KeepLabels.
+func HasKeepLabels(meta *metav1.ObjectMeta) bool {
+	return labels.SelectorFromValidatedSet(KeepLabels).Matches(labels.Set(meta.Labels))
+}

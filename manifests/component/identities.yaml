@@ -1,5 +1,0 @@
-identities:
-  charm:
-    access: admin
-    cert:
-      pem: {{json (printf "%s" .Certificates.Store.PebbleCert)}}

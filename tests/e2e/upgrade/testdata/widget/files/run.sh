@@ -1,0 +1,2 @@
+echo "widgets for {{.Model}}"
+exec sleep 3600

@@ -1,0 +1,2 @@
+apiVersion: {{json .APIVersion}}
+kind: WidgetJob
