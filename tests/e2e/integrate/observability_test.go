@@ -10,7 +10,6 @@ import (
 
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
-	"training-operator/tests/standin"
 )
 
 func TestAlertRulesPassPromtool(t *testing.T) {
