@@ -50,11 +50,32 @@ func (c *Controller) jujuExec(podID string, args []string) (string, error) {
 	if command == nil {
 		return "", errors.New("the stand-in runs only: [NAME=VALUE...] ./dispatch")
 	}
-	u.turn.Lock()
-	defer u.turn.Unlock()
-	if p.alive.Err() != nil {
-		return "", errors.New("the agent has stopped")
-	}
-	run, err := u.execute(p.alive, &hookContext{unit: u, event: hook(JujuExec), assignments: strings.Fields(command[1])})
+	var run Run
+	err, done := errors.New("the agent has stopped"), make(chan struct{})
+	u.app.mu.Lock()
+	u.commands = append(u.commands, func() {
+		defer close(done)
+		if p.alive.Err() == nil {
+			run, err = u.execute(p.alive, &hookContext{unit: u, event: hook(JujuExec), assignments: strings.Fields(command[1])})
+		}
+	})
+	u.app.mu.Unlock()
+	go func() {
+		u.turn.Lock()
+		defer u.turn.Unlock()
+		u.runCommands()
+	}()
+	<-done
 	return run.Stdout + run.Stderr, err
+}
+
+// runCommands needs the turn. Juju runs waiting commands before waiting hooks.
+func (u *Unit) runCommands() {
+	u.app.mu.Lock()
+	commands := u.commands
+	u.commands = nil
+	u.app.mu.Unlock()
+	for _, run := range commands {
+		run()
+	}
 }

@@ -35,7 +35,8 @@ type Unit struct {
 	alsoLeads            bool
 	processGroup         int
 	// endPod drops what juju-exec runs or has queued.
-	endPod context.CancelFunc
+	endPod   context.CancelFunc
+	commands []func()
 	// known holds the relations, and their remote units, that hooks have announced.
 	known map[*Relation]map[string]bool
 }
@@ -124,6 +125,7 @@ func (u *Unit) fire(ctx context.Context, events ...event) ([]Run, error) {
 func (u *Unit) drain(ctx context.Context) ([]Run, error) {
 	var runs []Run
 	for ; len(u.queue) > 0; u.queue = u.queue[1:] {
+		u.runCommands()
 		e := u.queue[0]
 		if err := u.begin(e); err != nil {
 			return runs, fmt.Errorf("cannot run %s on %s: %w", e.name, u.Name, err)
