@@ -98,7 +98,7 @@ const service = harness.AppName + "-workload"
 
 func fight(w *harness.World) {
 	ctx, giveUp := context.WithCancel(w.Ctx)
-	role := w.DeleteOwned(kube.RoleBinding)
+	role := w.DeleteOwned(kube.ClusterRole)
 	var rival sync.WaitGroup
 	defer rival.Wait()
 	defer giveUp()
