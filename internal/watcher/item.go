@@ -23,10 +23,10 @@ type item struct {
 	ref kube.Ref
 	// fingerprint is empty for a pod that is being deleted.
 	fingerprint string
-	// running is for pods, holder and expires for Leases.
+	// running is for pods, holder and overdue for Leases.
 	running bool
 	holder  string
-	expires time.Time
+	overdue time.Time
 }
 
 // ownedItem leaves out status and what others add, which are no drift. Whoever
@@ -44,9 +44,14 @@ func ownedItem(kind kube.Kind, meta *metav1.ObjectMeta) item {
 	return item{ref: kind.Ref(meta.Namespace, meta.Name), fingerprint: fmt.Sprintf("%x", hash.Sum(nil)[:12])}
 }
 
-// neededItem changes with any write, as the charm has no fields there to go by.
+// neededItem changes with any write to a kind that has no generation, as the
+// charm has no fields there to go by.
 func neededItem(kind kube.Kind, meta *metav1.ObjectMeta) item {
-	return item{ref: kind.Ref(meta.Namespace, meta.Name), fingerprint: meta.ResourceVersion}
+	it := ownedItem(kind, meta)
+	if meta.Generation == 0 {
+		it.fingerprint = meta.ResourceVersion
+	}
+	return it
 }
 
 // podItem takes a pod that is being deleted for gone, so that the end of a
@@ -78,13 +83,14 @@ func cannotStart(container corev1.ContainerStatus) bool {
 func leaseItem(meta *metav1.ObjectMeta, spec coordinationv1.LeaseSpec) item {
 	it := item{ref: leaseKind.Ref(meta.Namespace, meta.Name), fingerprint: string(meta.UID), holder: *cmp.Or(spec.HolderIdentity, new(""))}
 	if it.holder != "" && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
-		it.expires = spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds) * time.Second)
+		// Several renewals are missing by then, and the hook takes a few seconds more to be sure.
+		it.overdue = spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds) * time.Second / 2)
 	}
 	return it
 }
 
-// fingerprints names each item's state at a time. A Lease's includes whether it
-// has expired and whether its holder still runs, but not when it was renewed.
+// fingerprints names each item's state at a time. A Lease's includes whether its
+// renewal is overdue and whether its holder still runs, but not when it was renewed.
 func fingerprints(items []item, now time.Time) map[string]string {
 	found := map[string]string{}
 	for _, it := range items {
@@ -92,7 +98,7 @@ func fingerprints(items []item, now time.Time) map[string]string {
 			// controller-runtime's identity is the host name, "_" and a UUID.
 			pod, _, _ := strings.Cut(it.holder, "_")
 			runs := slices.ContainsFunc(items, func(other item) bool { return other.running && other.ref.Name == pod })
-			it.fingerprint += fmt.Sprintf(" holder=%s runs=%t expired=%t", it.holder, runs, now.After(it.expires))
+			it.fingerprint += fmt.Sprintf(" holder=%s runs=%t overdue=%t", it.holder, runs, now.After(it.overdue))
 		}
 		if it.fingerprint != "" {
 			found[it.ref.String()] = it.fingerprint

@@ -80,8 +80,8 @@ func (l *loop) step(ctx context.Context, r record, items map[kube.Selection][]it
 	}
 	var times []time.Time
 	for _, it := range flatten(items) {
-		if !it.expires.Before(now) {
-			times = append(times, it.expires.Add(time.Millisecond))
+		if !it.overdue.Before(now) {
+			times = append(times, it.overdue.Add(time.Millisecond))
 		}
 	}
 	differences := r.differences(flatten(items), now)

@@ -213,7 +213,7 @@ func TestAChangeDuringAHookIsNotLost(t *testing.T) {
 func TestALeaseThatIsNoLongerRenewed(t *testing.T) {
 	inScene(t, func(s *scene) {
 		s.do(func() { s.frozen = true })
-		require.Equal(t, []int{13}, s.wakesIn(time.Minute))
+		require.Equal(t, []int{6}, s.wakesIn(time.Minute))
 		s.do(func() { s.frozen = false })
 		require.Equal(t, []int{1}, s.wakesIn(time.Minute))
 	})

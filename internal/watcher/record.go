@@ -22,7 +22,7 @@ type Observation struct {
 	// Owned holds what the charm has applied; only what matches OwnedLabels is watched.
 	Owned       kube.Inventory
 	OwnedLabels string
-	// Pods are all that match PodLabels.
+	// Pods are all that match PodLabels, which is empty if none were read.
 	Pods      []corev1.Pod
 	PodLabels string
 	// Leases are the controllers', by name, and Needed are others' objects that the
@@ -47,7 +47,10 @@ func (o Observation) record() (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	selections := map[kube.Selection]bool{{Kind: kube.Pod, Namespace: o.Namespace, Labels: o.PodLabels}: true}
+	selections := map[kube.Selection]bool{}
+	if o.PodLabels != "" {
+		selections[kube.Selection{Kind: kube.Pod, Namespace: o.Namespace, Labels: o.PodLabels}] = true
+	}
 	seen := map[string]string{}
 	var items []item
 	for ref, meta := range o.Owned {

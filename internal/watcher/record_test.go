@@ -127,7 +127,7 @@ func TestWhatWakesTheCharm(t *testing.T) {
 		"a pod is deleted":    {after: func(o *Observation) { o.Pods[0].DeletionTimestamp = new(metav1.Now()) }, want: pod + " was deleted"},
 		"the holder ends":     {before: oldLeads, after: oldEnds, want: lease + " changed"},
 		"the holder changes":  {after: oldLeads, want: lease + " changed"},
-		"the Lease expires":   {after: func(o *Observation) { o.Time = o.Time.Add(16 * time.Second) }, want: lease + " changed"},
+		"renewals stop":       {after: func(o *Observation) { o.Time = o.Time.Add(8 * time.Second) }, want: lease + " changed"},
 		"the Lease goes":      {after: func(o *Observation) { o.Leases["lease"] = nil }, want: lease + " was deleted"},
 		"what is awaited comes": {after: func(o *Observation) {
 			o.Needed[secretRef] = &metav1.ObjectMeta{Namespace: "m", Name: "pull", ResourceVersion: "1"}
