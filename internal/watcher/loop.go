@@ -21,6 +21,16 @@ const (
 	maxRechecks  = 5
 )
 
+const (
+	waking    = "waking the charm: "
+	contested = "it keeps changing"
+)
+
+// IsRoutine reports whether one of the watcher's messages needs no attention.
+func IsRoutine(message string) bool {
+	return strings.HasPrefix(message, waking) && !strings.Contains(message, contested)
+}
+
 // A loop compares the cluster with the last hook's record, and wakes the charm when they differ.
 type loop struct {
 	cluster cluster
@@ -154,7 +164,7 @@ func (l *loop) wakeForChanges(ctx context.Context, r record, items map[kube.Sele
 	for _, d := range due {
 		reason := d.String()
 		if delay := l.backoff.note(d, now); delay > 0 {
-			reason += fmt.Sprintf(" (it keeps changing, so the next wake-up for it waits %s)", delay)
+			reason += fmt.Sprintf(" (%s, so the next wake-up for it waits %s)", contested, delay)
 		}
 		reasons = append(reasons, reason)
 	}
@@ -164,7 +174,7 @@ func (l *loop) wakeForChanges(ctx context.Context, r record, items map[kube.Sele
 
 func (l *loop) wakeFor(ctx context.Context, r record, reason string) error {
 	if l.failures == 0 {
-		l.log("waking the charm: " + reason)
+		l.log(waking + reason)
 	}
 	if err := l.wake(ctx); err != nil {
 		return err
