@@ -26,14 +26,17 @@ type feed struct {
 	stop context.CancelFunc
 	// items is nil while the watch is down.
 	items map[string]item
+	// unserved is set once the cluster has said that it lacks the kind.
+	unserved bool
 }
 
 // follow starts and stops watches, so that exactly these selections have one.
+// It asks again for a kind that was not served, which a hook may have installed.
 func (c *cache) follow(ctx context.Context, selections []kube.Selection) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for s, f := range c.feeds {
-		if !slices.Contains(selections, s) {
+		if f.unserved || !slices.Contains(selections, s) {
 			f.stop()
 			delete(c.feeds, s)
 		}
@@ -77,16 +80,18 @@ func (c *cache) keep(ctx context.Context, s kube.Selection, f *feed) {
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		err := c.listAndWatch(ctx, s, f)
+		if err == nil {
+			c.update(func() { f.unserved = true })
+			return
+		}
+		c.update(func() { f.items = nil })
 		if time.Since(began) > time.Minute {
 			failures = 0
 		}
-		// Only a person installs a kind or grants rights.
+		// Only a person grants rights.
 		limit := 5 * time.Second
-		if err == nil || kube.IsUnauthorized(err) {
+		if kube.IsUnauthorized(err) {
 			limit = time.Minute
-		}
-		if err != nil {
-			c.update(func() { f.items = nil })
 		}
 		if kube.Sleep(ctx, doubled(250*time.Millisecond, failures, limit)) != nil {
 			return

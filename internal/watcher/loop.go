@@ -53,12 +53,16 @@ func (l *loop) run(ctx context.Context) error {
 	defer cancel()
 	l.backoff = backoff{}
 	live := &cache{cluster: l.cluster, changed: l.changed, feeds: map[kube.Selection]*feed{}}
+	var followed time.Time
 	for {
 		r, err := l.load()
 		if r == nil {
 			return err
 		}
-		live.follow(ctx, r.Selections)
+		if !r.Written.Equal(followed) {
+			live.follow(ctx, r.Selections)
+			followed = r.Written
+		}
 		var alarm <-chan time.Time
 		if items, ok := live.items(); !ok {
 			l.rechecks = 0

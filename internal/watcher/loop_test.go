@@ -32,6 +32,7 @@ type scene struct {
 	down           bool
 	frozen         bool
 	unsettled      bool
+	unserved       kube.Kind
 	execErr        error
 	afterRepair    func()
 	lists, watches int
@@ -123,6 +124,9 @@ func (s *scene) list(_ context.Context, selection kube.Selection) ([]object, str
 	if s.lists++; s.down {
 		return nil, "", errDown
 	}
+	if selection.Kind == s.unserved {
+		return nil, "", nil
+	}
 	return s.state.selected(selection), "1", nil
 }
 
@@ -181,6 +185,18 @@ func TestAtRestThereAreOnlyWatches(t *testing.T) {
 			assert.Equal(t, len(s.record.Selections), s.lists)
 			assert.Equal(t, 2*len(s.record.Selections), s.watches)
 		})
+	})
+}
+
+func TestAKindThatIsNotServedIsAskedForOnceAfterEachHook(t *testing.T) {
+	inScene(t, func(s *scene) {
+		s.do(func() { s.unserved, s.state.Needed[kube.Policy.Ref("", "guard")] = kube.Policy, nil })
+		for range 2 {
+			s.do(func() { s.lists = 0 })
+			s.hook(func() {})
+			require.Empty(t, s.wakesIn(10*time.Minute))
+			s.do(func() { assert.Equal(t, 1, s.lists) })
+		}
 	})
 }
 

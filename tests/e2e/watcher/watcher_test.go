@@ -45,7 +45,10 @@ func TestWatcher(t *testing.T) {
 		{"stop", stop},
 		{"remove", remove},
 	} {
-		t.Run(step.name, func(t *testing.T) { step.run(w.In(t)) })
+		// Each step starts from where the last one ended.
+		if !t.Run(step.name, func(t *testing.T) { step.run(w.In(t)) }) {
+			break
+		}
 	}
 }
 
