@@ -1,4 +1,5 @@
 // Command charm is the charm's dispatch: Juju runs it once for each hook or action.
+// A hook may start it again as the watcher.
 package main
 
 import (
@@ -16,17 +17,26 @@ import (
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 	"training-operator/internal/upstream"
+	"training-operator/internal/watcher"
 	"training-operator/internal/workload"
 )
 
 func main() {
 	// client-go logs what it also returns, and Juju shows stderr as warnings.
 	klog.SetLogger(logr.Discard())
-	if err := dispatch(context.Background()); err != nil {
+	var err error
+	if len(os.Args) > 1 && os.Args[1] == watcher.Command {
+		err = watcher.Run(context.Background(), os.Args[2:], connect)
+	} else {
+		err = dispatch(context.Background())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
+
+func connect() (*kube.Client, error) { return kube.Connect(os.Getenv("KUBECONFIG")) }
 
 func dispatch(ctx context.Context) error {
 	env, err := juju.ReadEnv(os.Getenv)
@@ -42,13 +52,16 @@ func dispatch(ctx context.Context) error {
 		Juju:     juju.Tools{Run: juju.Exec},
 		Registry: workload.Builtin(),
 		Catalog:  catalog,
-		Connect:  func() (*kube.Client, error) { return kube.Connect(os.Getenv("KUBECONFIG")) },
+		Connect:  connect,
 		Now:      time.Now,
 	}
-	if env.Action != "" {
-		return actions.Run(ctx, unit)
-	}
-	// A quiet hook then ends before its first collection.
-	debug.SetGCPercent(300)
-	return unit.Hook(ctx)
+	pod, woken := watcher.InCharmDir(env.Unit, env.CharmDir), os.Getenv(watcher.WokenVariable) != ""
+	return unit.BesideWatcher(ctx, pod, woken, func(unit hook.Unit) error {
+		if env.Action != "" {
+			return actions.Run(ctx, unit)
+		}
+		// A quiet hook then ends before its first collection.
+		debug.SetGCPercent(300)
+		return unit.Hook(ctx)
+	})
 }

@@ -76,6 +76,7 @@ func (s *Session) Reconcile(ctx context.Context, request plan.Request) (Outcome,
 		outcome.Status = status.Standby
 	}
 	s.logConditions(ctx, outcome.Conditions)
+	s.updateWatcher(ctx, outcome)
 	return outcome, s.setStatus(ctx, outcome.Status, s.Leader())
 }
 

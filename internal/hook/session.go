@@ -18,6 +18,7 @@ import (
 	"training-operator/internal/relations"
 	"training-operator/internal/status"
 	"training-operator/internal/upstream"
+	"training-operator/internal/watcher"
 	"training-operator/internal/workload"
 )
 
@@ -31,6 +32,9 @@ type Unit struct {
 	Connect func() (*kube.Client, error)
 	// Now is the clock that certificates and leadership are judged by.
 	Now func() time.Time
+
+	// watcher is set by BesideWatcher, where there is juju-exec.
+	watcher *watcher.Hook
 }
 
 // App names the unit's application.

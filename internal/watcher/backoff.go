@@ -47,7 +47,7 @@ func (b backoff) due(d difference) time.Time { return b[d.key()].next }
 func (b backoff) note(d difference, now time.Time) (delay time.Duration) {
 	maps.DeleteFunc(b, func(_ string, s streak) bool { return now.Sub(s.next) > forgetAfter })
 	limit, wakes := maxRepairDelay, b[d.key()].wakes+1
-	if d.is(kube.Pod) || d.is(leaseKind) {
+	if d.is(kube.Pod) || d.is(kube.Lease) {
 		limit = maxHealthDelay
 	}
 	if wakes >= promptWakes {

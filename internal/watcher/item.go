@@ -16,8 +16,6 @@ import (
 	"training-operator/internal/kube"
 )
 
-var leaseKind = kube.Kind{Group: coordinationv1.GroupName, Version: "v1", Name: "Lease", Resource: "leases", Namespaced: true}
-
 // An item is as much of an object as could change what a hook does.
 type item struct {
 	ref kube.Ref
@@ -81,7 +79,7 @@ func cannotStart(container corev1.ContainerStatus) bool {
 }
 
 func leaseItem(meta *metav1.ObjectMeta, spec coordinationv1.LeaseSpec) item {
-	it := item{ref: leaseKind.Ref(meta.Namespace, meta.Name), fingerprint: string(meta.UID), holder: *cmp.Or(spec.HolderIdentity, new(""))}
+	it := item{ref: kube.Lease.Ref(meta.Namespace, meta.Name), fingerprint: string(meta.UID), holder: *cmp.Or(spec.HolderIdentity, new(""))}
 	if it.holder != "" && spec.RenewTime != nil && spec.LeaseDurationSeconds != nil {
 		// Several renewals are missing by then, and the hook takes a few seconds more to be sure.
 		it.overdue = spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds) * time.Second / 2)

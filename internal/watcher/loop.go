@@ -143,7 +143,7 @@ func (l *loop) attempt(err error) time.Time {
 // have delivered what the hook wrote.
 func (l *loop) wakeForChanges(ctx context.Context, r record, items map[kube.Selection][]item, suspected []difference) error {
 	for s := range items {
-		if !slices.ContainsFunc(suspected, func(d difference) bool { return d.is(s.Kind) || d.is(leaseKind) && s.Kind == kube.Pod }) {
+		if !slices.ContainsFunc(suspected, func(d difference) bool { return d.is(s.Kind) || d.is(kube.Lease) && s.Kind == kube.Pod }) {
 			continue
 		}
 		objects, _, err := l.cluster.list(ctx, s)

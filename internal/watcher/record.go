@@ -69,8 +69,8 @@ func (o Observation) record() (record, error) {
 		items = append(items, podItem(&pod.ObjectMeta, pod.Status))
 	}
 	for name, lease := range o.Leases {
-		selections[kube.Selection{Kind: leaseKind, Namespace: o.Namespace, Name: name}] = true
-		if seen[leaseKind.Ref(o.Namespace, name).String()] = ""; lease != nil {
+		selections[kube.Selection{Kind: kube.Lease, Namespace: o.Namespace, Name: name}] = true
+		if seen[kube.Lease.Ref(o.Namespace, name).String()] = ""; lease != nil {
 			items = append(items, leaseItem(&lease.ObjectMeta, lease.Spec))
 		}
 	}
@@ -89,7 +89,7 @@ func (o object) item(from kube.Selection) item {
 	switch {
 	case from.Kind == kube.Pod:
 		return podItem(&o.Metadata, o.Status)
-	case from.Kind == leaseKind:
+	case from.Kind == kube.Lease:
 		return leaseItem(&o.Metadata, o.Spec)
 	case from.Name != "":
 		return neededItem(from.Kind, &o.Metadata)

@@ -73,7 +73,7 @@ func (o Observation) selected(s kube.Selection) (found []object) {
 			found = append(found, object{Metadata: pod.ObjectMeta, Status: pod.Status})
 		}
 	}
-	if lease := o.Leases[s.Name]; lease != nil && s.Kind == leaseKind {
+	if lease := o.Leases[s.Name]; lease != nil && s.Kind == kube.Lease {
 		found = append(found, object{Metadata: lease.ObjectMeta, Spec: lease.Spec})
 	}
 	return found
