@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ type listParams struct {
 }
 
 func listJobs(ctx context.Context, c *jobs.Cluster, p listParams, results juju.Results) error {
+	// Each page is garbage at once, so collecting early costs little and keeps the peak low.
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	census, err := c.TakeCensus(ctx, p.Filter, p.Limit)
 	if err != nil {
 		return err

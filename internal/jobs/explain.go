@@ -88,14 +88,15 @@ func (x *Explanation) allIsWell() finding {
 	return f
 }
 
-// addWarning keeps the newest, and one of those that differ only in the pod's name.
+// addWarning keeps the newest for each reason and kind of object, as every pod tells the same story.
 func (x *Explanation) addWarning(w Warning) {
 	w.Message = clip(w.Message, 500)
 	x.Warnings = append(x.Warnings, w)
 	slices.SortStableFunc(x.Warnings, func(a, b Warning) int { return b.Time.Compare(a.Time) })
 	seen := map[string]bool{}
 	x.Warnings = slices.DeleteFunc(x.Warnings, func(w Warning) bool {
-		gist := w.Reason + quotedPod.ReplaceAllString(w.Message, "")
+		kind, _, _ := strings.Cut(w.Object, " ")
+		gist := kind + " " + w.Reason
 		repeated := seen[gist]
 		seen[gist] = true
 		return repeated
@@ -119,7 +120,6 @@ func (c *Cluster) lastLines(ctx context.Context, pod kube.Ref, f finding) string
 }
 
 var (
-	quotedPod = regexp.MustCompile(`pods "[^"]*"`)
 	// overwritten is what a terminal would not show: colours, and a progress bar's earlier states.
 	overwritten = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|[^\n\r]*\r`)
 	// The last lines may hold only the start or the end of a key.
@@ -134,9 +134,10 @@ func cleanLog(log string) string {
 	return strings.ToValidUTF8(log[max(0, len(log)-maxLog):], "")
 }
 
+// clip makes one line, and cuts out its middle: a chain of errors ends in its cause.
 func clip(text string, limit int) string {
 	if text = strings.Join(strings.Fields(text), " "); len(text) > limit {
-		return strings.ToValidUTF8(text[:limit], "") + "..."
+		return strings.ToValidUTF8(text[:limit/2]+" ... "+text[len(text)-limit/2:], "")
 	}
 	return text
 }
