@@ -13,7 +13,7 @@ func explainJob(ctx context.Context, c *jobs.Cluster, f jobs.Filter, results juj
 	if err != nil {
 		return err
 	}
-	results["job"] = x.Job.String()
+	results["job"] = x.String()
 	setExplanation(results, "", c, x)
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"training-operator/internal/hook"
 	"training-operator/internal/jobs"
-	"training-operator/internal/jobs/jobkind"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 )
@@ -44,7 +43,7 @@ func openJobs(ctx context.Context, s *hook.Session) (*jobs.Cluster, error) {
 	if err := json.Unmarshal(raw, &options); err != nil {
 		return nil, err
 	}
-	traits, err := jobkind.Table()
+	traits, err := jobs.Table()
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"training-operator/internal/jobs/jobkind"
 )
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -79,7 +77,7 @@ func TestAPodThatNoSchedulerTakes(t *testing.T) {
 }
 
 func TestAKindWhoseStateIsAPhase(t *testing.T) {
-	kind := &Kind{Traits: jobkind.Traits{Suspend: "suspend", Phases: map[string]string{"Running": "running", "Succeeded": "succeeded"}}}
+	kind := &Kind{Traits: Traits{Suspend: "suspend", Phases: map[string]State{"Running": "running", "Succeeded": "succeeded"}}}
 	for job, want := range map[string]State{
 		"status: {phase: Succeeded}": Succeeded, "status: {phase: Running}": Running, "status: {phase: Resuming}": Created, "spec: {suspend: true}": Suspended,
 	} {

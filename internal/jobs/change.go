@@ -122,6 +122,8 @@ func (c *Cluster) mayChange(j Job, suspend bool) error {
 	switch {
 	case j.State.Finished():
 		return skipError("it has finished")
+	case j.Kind.Suspend == "":
+		return skipError("its kind cannot be suspended")
 	case j.queue != "":
 		return skipError("Kueue suspends and resumes it; use the stopPolicy of its queue")
 	case j.suspended == suspend:

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"training-operator/internal/jobs/jobkind"
 	"training-operator/internal/kube"
 )
 
@@ -71,7 +70,7 @@ type Loss struct{ Field, Why string }
 type converter struct {
 	Conversion
 	kind  *Kind
-	rules *jobkind.Conversion
+	rules *Mapping
 	name  string
 }
 

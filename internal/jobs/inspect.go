@@ -105,6 +105,9 @@ func (in *inspector) readKind(ctx context.Context, kind *Kind) error {
 		return err
 	}
 	in.controllerOff = controller == nil || controller.Status.ReadyReplicas == 0
+	if kind.PodLabel == "" {
+		return nil
+	}
 	selector := kube.Selector{Namespace: in.namespace, Labels: strings.TrimSuffix(in.label()+","+kind.PodSelector, ",")}
 	return kube.Search(ctx, in.Client, kube.Pod, selector, func(p *pod) error {
 		if p.Metadata.DeletionTimestamp != nil {

@@ -153,7 +153,7 @@ func suspendedByOthers(kind *Kind, s *stored) (others bool) {
 }
 
 func (j *Job) readStatus(s *stored) {
-	held := []State{State(j.Kind.Phases[s.Status.Phase])}
+	held := []State{j.Kind.Phases[s.Status.Phase]}
 	if s.Status.Phase != "" || len(s.Status.Conditions)+len(s.Status.JobsStatus) > 0 {
 		held = append(held, Created)
 	}
@@ -161,7 +161,7 @@ func (j *Job) readStatus(s *stored) {
 		if c.LastTransitionTime.After(j.changed) {
 			j.changed = c.LastTransitionTime
 		}
-		if state := State(j.Kind.Conditions[c.Type]); c.Status == "True" {
+		if state := j.Kind.Conditions[c.Type]; c.Status == "True" {
 			if held = append(held, state); state == Failed {
 				j.failure = c.Message
 			}

@@ -9,14 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"training-operator/internal/jobs/jobkind"
 	"training-operator/internal/kube"
 )
 
 // A Kind is a kind of job, and how this application runs it.
 type Kind struct {
 	kube.Kind
-	jobkind.Traits
+	Traits
 	// Option is its name in job-kinds.
 	Option  string
 	Enabled bool

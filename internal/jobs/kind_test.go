@@ -6,13 +6,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
-
-	"training-operator/internal/jobs/jobkind"
 )
 
 // kindOf returns a kind with the traits that the charm gives it.
 func kindOf(t *testing.T, option string) *Kind {
-	table, err := jobkind.Table()
+	table, err := Table()
 	require.NoError(t, err)
 	return &Kind{Option: option, Enabled: true, Traits: table[option]}
 }

@@ -163,6 +163,9 @@ type smokeData struct {
 }
 
 func (c *Cluster) smokeJob(ctx context.Context, kind *Kind, ref kube.Ref, image string) ([]byte, error) {
+	if kind.SmokeTest == "" {
+		return nil, errors.New("the charm has no test job of this kind")
+	}
 	controller, err := kube.Get[appsv1.Deployment](ctx, c.Client, kind.Controller)
 	if controller == nil {
 		return nil, cmp.Or(err, fmt.Errorf("%s does not exist; run the diagnose action", kind.Controller))

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"training-operator/internal/jobs"
-	"training-operator/internal/jobs/jobkind"
 	"training-operator/internal/kube"
 	"training-operator/tests/harness"
 )
@@ -84,7 +83,7 @@ func testPrune(t *testing.T, w *harness.World) {
 			Client: harness.Must(kube.Connect(w.Kubeconfig)),
 			Kinds: []*jobs.Kind{{
 				Kind:   kube.Kind{Group: "kubeflow.org", Version: "v1", Resource: "pytorchjobs", Namespaced: true},
-				Traits: jobkind.Traits{Conditions: map[string]string{"Succeeded": "succeeded"}},
+				Traits: jobs.Traits{Conditions: map[string]jobs.State{"Succeeded": "succeeded"}},
 			}},
 			// The clock is read between a job's reading and its deletion.
 			Now: func() time.Time {

@@ -1,5 +1,4 @@
-// Package jobkind describes, as data, what the job actions must know of a kind of job.
-package jobkind
+package jobs
 
 import "strings"
 
@@ -25,15 +24,15 @@ type Traits struct {
 	Suspend   Path `json:"suspend"`
 	ManagedBy Path `json:"managedBy"`
 	// Conditions maps the type of a true condition to a state, and Phases a status.phase.
-	Conditions map[string]string `json:"conditions"`
-	Phases     map[string]string `json:"phases"`
+	Conditions map[string]State `json:"conditions"`
+	Phases     map[string]State `json:"phases"`
 	// Kueue is set if Kueue queues jobs of the kind.
 	Kueue bool `json:"kueue"`
 
 	// SmokeTest is the template of the job that smoke-test runs.
 	SmokeTest string `json:"smokeTest"`
 	// Conversion is nil for a kind that Trainer v2 does not replace.
-	Conversion *Conversion `json:"conversion"`
+	Conversion *Mapping `json:"conversion"`
 }
 
 // A Path is the dotted name of a nested field.
@@ -50,8 +49,8 @@ type Child struct {
 	SameName bool   `json:"sameName"`
 }
 
-// A Conversion says how a job becomes a TrainJob.
-type Conversion struct {
+// A Mapping says how a job becomes a TrainJob.
+type Mapping struct {
 	// Impossible says why none does.
 	Impossible string `json:"impossible"`
 	Runtime    string `json:"runtime"`

@@ -1,4 +1,4 @@
-package jobkind
+package jobs
 
 import (
 	_ "embed"
