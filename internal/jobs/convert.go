@@ -101,9 +101,12 @@ func convert(kind *Kind, job object) (Conversion, error) {
 		delete(job, field)
 	}
 	c.loseAll("", job)
-	slices.SortStableFunc(c.Losses, func(a, b Loss) int { return strings.Compare(a.Field, b.Field) })
 
 	c.Runtime, c.manifest = c.rules.Runtime, object{"apiVersion": trainJobKind.APIVersion(), "kind": trainJobKind.Name, "metadata": metadata, "spec": newSpec}
+	redactManifest("", c.manifest, func(path string) {
+		c.lose(path, "it looks like a credential, so the manifest has "+hidden+" there; put it back, best from a Secret")
+	})
+	slices.SortStableFunc(c.Losses, func(a, b Loss) int { return strings.Compare(a.Field, b.Field) })
 	if c.rules.Note != "" {
 		c.Notes = append(c.Notes, c.rules.Note)
 	}

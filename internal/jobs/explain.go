@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -117,21 +116,6 @@ func (c *Cluster) lastLines(ctx context.Context, pod kube.Ref, f finding) string
 		return fmt.Sprintf("(%v)", err)
 	}
 	return cleanLog(log)
-}
-
-var (
-	// overwritten is what a terminal would not show: colours, and a progress bar's earlier states.
-	overwritten = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|[^\n\r]*\r`)
-	// The last lines may hold only the start or the end of a key.
-	privateKey = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\z)|\A[A-Za-z0-9+/=\n]*-----END [A-Z ]*PRIVATE KEY-----`)
-	credential = regexp.MustCompile(`(?i)((?:token|password|secret|[_-]key)["']?(?:=|": *)["']?|bearer |://[^\s:/@]+:)[^\s"'@]{6,}|\b(?:hf_|ghp_|eyJ)[\w.-]{20,}`)
-)
-
-// cleanLog hides what looks like a credential, as Juju stores results for all its users to read.
-func cleanLog(log string) string {
-	log = overwritten.ReplaceAllString(strings.ReplaceAll(log, "\r\n", "\n"), "")
-	log = credential.ReplaceAllString(privateKey.ReplaceAllString(log, "[hidden]"), "${1}[hidden]")
-	return strings.ToValidUTF8(log[max(0, len(log)-maxLog):], "")
 }
 
 // clip makes one line, and cuts out its middle: a chain of errors ends in its cause.

@@ -45,7 +45,7 @@ func (c *Cluster) Convert(ctx context.Context, f Filter) (*CheckedConversion, er
 	j, err := convertible.find(ctx, f)
 	if err != nil {
 		other, otherErr := c.find(ctx, f)
-		if otherErr != nil {
+		if otherErr != nil || other.Kind.Conversion != nil {
 			return nil, err
 		}
 		return nil, fmt.Errorf("%s needs no converting; only jobs of the v1 operator do", other)
