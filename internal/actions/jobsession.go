@@ -2,13 +2,18 @@ package actions
 
 import (
 	"context"
-	"encoding/json"
-	"strings"
+	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"training-operator/internal/config"
 	"training-operator/internal/hook"
 	"training-operator/internal/jobs"
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
+	"training-operator/internal/plan"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
 )
 
 // jobAction makes an action of a function that needs only its parameters and the cluster's jobs.
@@ -26,44 +31,64 @@ func jobAction[Params any](run func(context.Context, *jobs.Cluster, Params, juju
 	}}
 }
 
-// openJobs reads only two options, so that the job actions work while others are invalid.
+// openJobs does without the engine, whose client writes only on the leader.
 func openJobs(ctx context.Context, s *hook.Session) (*jobs.Cluster, error) {
 	client, err := s.Connect()
 	if err != nil {
 		return nil, err
 	}
-	raw, err := s.Juju.Config(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var options struct {
-		Kinds     string `json:"job-kinds"`
-		Namespace string `json:"watch-namespace"`
-	}
-	if err := json.Unmarshal(raw, &options); err != nil {
-		return nil, err
-	}
-	traits, err := jobs.Table()
+	cfg, err := optionsInEffect(ctx, s, client)
 	if err != nil {
 		return nil, err
 	}
 	cluster := &jobs.Cluster{Client: client, App: s.Env.App, Model: s.Env.Model, Now: s.Now, Progress: s.Juju.Progress}
+	renderer := workload.Renderer{App: s.App(), Registry: s.Registry, Catalog: s.Catalog, Config: cfg}
 	for _, component := range s.Registry.Components {
-		for _, k := range component.Kinds {
-			if k.Internal {
-				continue
-			}
-			kind := &jobs.Kind{
-				Kind: k.Kind, Traits: traits[k.Option], Option: k.Option, Enabled: strings.Contains(strings.ToLower(options.Kinds), k.Option),
-				Controller: s.App().Ref(kube.Deployment, s.App().Instance(component).Base),
-			}
-			if k.ReplicaField != "" {
-				kind.WatchNamespace = strings.TrimSpace(options.Namespace)
-			}
-			cluster.Kinds = append(cluster.Kinds, kind)
+		kinds, err := jobKindsOf(renderer, component)
+		if err != nil {
+			return nil, fmt.Errorf("cannot load the job kinds of %s: %w", component.ID, err)
 		}
+		cluster.Kinds = append(cluster.Kinds, kinds...)
 	}
 	return cluster, nil
+}
+
+// optionsInEffect returns the last accepted options, by which the controllers
+// run while newer ones are invalid. Before any were, the valid ones must do.
+func optionsInEffect(ctx context.Context, s *hook.Session, client *kube.Client) (config.Config, error) {
+	state, err := kube.Get[corev1.Secret](ctx, client, s.App().StateRef())
+	if accepted := plan.AcceptedOptions(s.App(), &snapshot.Snapshot{State: state}); accepted != nil {
+		if cfg, err := config.Parse(accepted, s.Registry.Choices(s.App(), s.Catalog.Index)); err == nil {
+			return cfg, nil
+		}
+	}
+	return s.Config, err
+}
+
+func jobKindsOf(r workload.Renderer, component *workload.Component) (kinds []*jobs.Kind, err error) {
+	files, err := component.Files()
+	if err != nil {
+		return nil, err
+	}
+	traits, err := jobs.LoadTraits(files)
+	if err != nil {
+		return nil, err
+	}
+	instance := r.App.Instance(component)
+	settings, err := r.Settings(instance, true)
+	if err != nil {
+		return nil, err
+	}
+	for _, k := range component.Kinds {
+		if !k.Internal {
+			kinds = append(kinds, &jobs.Kind{
+				Kind: k.Kind, Option: k.Option, Traits: traits[k.Option], ReplicaField: k.ReplicaField, Container: k.Container, Roles: k.Roles,
+				Enabled: component.Enabled(r.Config) && k.EnabledIn(r.Config), WatchNamespace: settings.OnlyNamespace,
+				Controller: jobs.Controller{Ref: r.App.Ref(kube.Deployment, instance.Base), Container: workload.Container, Command: component.Command},
+			})
+		}
+	}
+	return kinds, nil
 }
 
 // takeCensus counts every job, of disabled kinds too.

@@ -78,8 +78,11 @@ func (c *Cluster) change(ctx context.Context, q query, which string, walk func(*
 	}
 	r := &Report{}
 	switch err := walk(r); {
+	case kube.IsUnauthorized(err):
+		return r, err
 	case err != nil:
-		return r, fmt.Errorf("stopped early, so run it again once this is fixed: %w", err)
+		// It is about a job, so it must not be reworded as a fault of the charm's.
+		return r, fmt.Errorf("stopped early, so run it again once this is fixed: %s", err.Error())
 	case r.Failed.Count > 0:
 		return r, fmt.Errorf("%d of the jobs could not be changed: %s", r.Failed.Count, r.Failed.Rows[0].Why)
 	case r.Changed.Count+r.Skipped.Count == 0:

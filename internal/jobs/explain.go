@@ -105,10 +105,10 @@ func (x *Explanation) addWarning(w Warning) {
 
 // lastLines never fails: the rest of an explanation is worth having without the log.
 func (c *Cluster) lastLines(ctx context.Context, pod kube.Ref, f finding) string {
-	log, err := c.Client.TailLog(ctx, pod, f.container, logLines, f.previous)
+	log, err := c.Client.PodLog(ctx, pod, f.container, f.previous, logLines)
 	if err != nil || log == "" || strings.HasPrefix(log, "unable to retrieve container logs") {
 		// The container may have been started again since its status was read.
-		if other, otherErr := c.Client.TailLog(ctx, pod, f.container, logLines, !f.previous); otherErr == nil {
+		if other, otherErr := c.Client.PodLog(ctx, pod, f.container, !f.previous, logLines); otherErr == nil {
 			log, err = other, nil
 		}
 	}

@@ -16,8 +16,6 @@ import (
 	"training-operator/internal/kube"
 )
 
-var namespaceKind = kube.Kind{Version: "v1", Name: "Namespace", Resource: "namespaces"}
-
 // A Filter chooses jobs, in the words of an action's parameters. An empty part matches all.
 type Filter struct {
 	Namespace, Kind, Name string
@@ -200,7 +198,7 @@ func (c *Cluster) requireNamespace(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	meta, err := c.Client.Meta(ctx, namespaceKind.Ref("", name))
+	meta, err := c.Client.Meta(ctx, kube.Namespace.Ref("", name))
 	if err == nil && meta == nil {
 		return noNamespaceError(name)
 	}

@@ -12,8 +12,6 @@ import (
 	"training-operator/internal/kube"
 )
 
-var eventKind = kube.Kind{Version: "v1", Name: "Event", Resource: "events", Namespaced: true}
-
 // A Warning is a Kubernetes event of that type.
 type Warning struct {
 	Object, Reason, Message string
@@ -31,7 +29,7 @@ func (c *Cluster) eachWarning(ctx context.Context, namespace string, visit func(
 		LastTimestamp   time.Time
 		Series          struct{ LastObservedTime time.Time }
 	}
-	return kube.Search(ctx, c.Client, eventKind, kube.Selector{Namespace: namespace, Fields: "type=Warning"}, func(e *event) error {
+	return kube.Search(ctx, c.Client, kube.Event, kube.Selector{Namespace: namespace, Fields: "type=Warning"}, func(e *event) error {
 		last := slices.MaxFunc([]time.Time{e.Metadata.CreationTimestamp, e.LastTimestamp, e.Series.LastObservedTime}, time.Time.Compare)
 		visit(e.InvolvedObject.UID, Warning{strings.ToLower(e.InvolvedObject.Kind) + " " + e.InvolvedObject.Name, e.Reason, e.Message, last})
 		return nil
@@ -100,7 +98,7 @@ func (in *inspector) inspect(ctx context.Context, j *Job) (finding, error) {
 
 func (in *inspector) readKind(ctx context.Context, kind *Kind) error {
 	in.kind, in.evidence, in.children = kind, map[types.NamespacedName]*evidence{}, nil
-	controller, err := kube.Get[struct{ Status struct{ ReadyReplicas int } }](ctx, in.Client, kind.Controller)
+	controller, err := kube.Get[struct{ Status struct{ ReadyReplicas int } }](ctx, in.Client, kind.Controller.Ref)
 	if err != nil {
 		return err
 	}

@@ -19,10 +19,22 @@ type Kind struct {
 	// Option is its name in job-kinds.
 	Option  string
 	Enabled bool
-	// Controller is the Deployment that runs its jobs.
-	Controller kube.Ref
+	// ReplicaField is the field of the spec that maps roles to pod templates, if it has one.
+	ReplicaField string
+	// Container is the main one in those templates, and Roles are those of the smallest job.
+	Container string
+	Roles     []string
+
+	Controller Controller
 	// WatchNamespace is the only namespace that the controller looks at; empty for all.
 	WatchNamespace string
+}
+
+// A Controller is the Deployment that runs a kind's jobs.
+type Controller struct {
+	kube.Ref
+	// Container has the controller's image, in which Command is its program.
+	Container, Command string
 }
 
 // A Cluster holds jobs of the kinds, including those that are not enabled.

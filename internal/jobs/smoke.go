@@ -166,11 +166,11 @@ func (c *Cluster) smokeJob(ctx context.Context, kind *Kind, ref kube.Ref, image 
 	if kind.SmokeTest == "" {
 		return nil, errors.New("the charm has no test job of this kind")
 	}
-	controller, err := kube.Get[appsv1.Deployment](ctx, c.Client, kind.Controller)
+	controller, err := kube.Get[appsv1.Deployment](ctx, c.Client, kind.Controller.Ref)
 	if controller == nil {
 		return nil, cmp.Or(err, fmt.Errorf("%s does not exist; run the diagnose action", kind.Controller))
 	}
-	pod := smokePod(controller.Spec.Template.Spec, ref.Namespace == controller.Namespace, kind.Container, image)
+	pod := smokePod(kind, controller.Spec.Template.Spec, ref.Namespace, image)
 	text, err := render(kind.SmokeTest, smokeData{
 		Kind: kind, Pod: pod, Main: pod.Spec.Containers[0],
 		Metadata: metav1.ObjectMeta{Name: ref.Name, Namespace: ref.Namespace, Labels: map[string]string{smokeLabel: c.App}},
@@ -184,10 +184,10 @@ func (c *Cluster) smokeJob(ctx context.Context, kind *Kind, ref kube.Ref, image 
 
 // smokePod meets the restricted Pod Security profile and any quota. By default
 // it runs the controller's own image, which even an air-gapped cluster has.
-func smokePod(controller corev1.PodSpec, besideIt bool, name, image string) corev1.PodTemplateSpec {
-	own := controller.Containers[0]
+func smokePod(kind *Kind, controller corev1.PodSpec, namespace, image string) corev1.PodTemplateSpec {
+	own := controller.Containers[max(0, slices.IndexFunc(controller.Containers, func(c corev1.Container) bool { return c.Name == kind.Controller.Container }))]
 	main := corev1.Container{
-		Name: name, Image: cmp.Or(image, own.Image), Command: []string{"true"},
+		Name: cmp.Or(kind.Container, "main"), Image: cmp.Or(image, own.Image), Command: []string{"true"},
 		Resources: corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{"cpu": resource.MustParse("10m"), "memory": resource.MustParse("64Mi")},
 			Limits:   corev1.ResourceList{"cpu": resource.MustParse("500m"), "memory": resource.MustParse("256Mi")},
@@ -200,11 +200,11 @@ func smokePod(controller corev1.PodSpec, besideIt bool, name, image string) core
 	}
 	if main.Image == own.Image {
 		// It may have no shell and no other program.
-		main.Command = []string{"/manager", "--help"}
+		main.Command = []string{kind.Controller.Command, "--help"}
 	}
 	// A mesh's sidecar would keep the pod from ending.
 	pod := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"sidecar.istio.io/inject": "false"}}}
-	if besideIt {
+	if namespace == kind.Controller.Namespace {
 		pod.Spec.ImagePullSecrets = controller.ImagePullSecrets
 		if own.SecurityContext != nil && own.SecurityContext.RunAsUser != nil {
 			// The namespace may allow only a range of users.

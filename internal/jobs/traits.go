@@ -1,15 +1,15 @@
 package jobs
 
-import "strings"
+import (
+	"errors"
+	"io/fs"
+	"strings"
 
-// Traits are the facts that differ between kinds.
+	"sigs.k8s.io/yaml"
+)
+
+// Traits are the facts that differ between kinds, from a component's jobs.yaml.
 type Traits struct {
-	// ReplicaField is the field of the spec that maps roles to replicas and pod templates.
-	ReplicaField string `json:"replicaField"`
-	// Container is the name of the main container in those templates.
-	Container string `json:"container"`
-	// Roles are those that the smallest job has.
-	Roles []string `json:"roles"`
 	// NodesField is the field of the spec with numNodes and resourcesPerNode.
 	NodesField string `json:"nodesField"`
 
@@ -33,6 +33,18 @@ type Traits struct {
 	SmokeTest string `json:"smokeTest"`
 	// Conversion is nil for a kind that Trainer v2 does not replace.
 	Conversion *Mapping `json:"conversion"`
+}
+
+// LoadTraits reads a component's directory, and returns its kinds by their names in job-kinds.
+func LoadTraits(component fs.FS) (traits map[string]Traits, err error) {
+	text, err := fs.ReadFile(component, "jobs.yaml")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	err = yaml.UnmarshalStrict(text, &traits)
+	return traits, err
 }
 
 // A Path is the dotted name of a nested field.

@@ -2,9 +2,7 @@ package kube
 
 import (
 	"context"
-	"net/http"
 	"net/url"
-	"strconv"
 )
 
 // A Selector narrows a list. An empty part matches everything.
@@ -31,16 +29,4 @@ func Search[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit 
 		}
 		query.Set("continue", list.Metadata.Continue)
 	}
-}
-
-// TailLog returns the last lines that a container wrote, or that its previous run did.
-func (c *Client) TailLog(ctx context.Context, pod Ref, container string, lines int, previous bool) (string, error) {
-	body, err := c.do(ctx, request{
-		action: "read the log of " + pod.String(), method: http.MethodGet, path: pod.path() + "/log",
-		query: url.Values{
-			"container": {container}, "previous": {strconv.FormatBool(previous)},
-			"tailLines": {strconv.Itoa(lines)}, "limitBytes": {strconv.Itoa(1 << 20)},
-		},
-	})
-	return string(body), err
 }

@@ -77,7 +77,8 @@ func testConvert(t *testing.T, w *harness.World) {
 func testConvertUpstreamExamples(t *testing.T, w *harness.World) {
 	forbidPods(w)
 	cache := strings.TrimSpace(string(harness.Must(exec.Command("go", "env", "GOMODCACHE").Output())))
-	examples := os.DirFS(filepath.Join(cache, workload.Builtin().Component("operator").Module.Path+"@"+workload.Builtin().Component("operator").Module.Version, "examples"))
+	module := workload.Builtin().Component("operator").Module
+	examples := os.DirFS(filepath.Join(cache, module.Path+"@"+module.Version, "examples"))
 	count := 0
 	require.NoError(t, fs.WalkDir(examples, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".yaml" {

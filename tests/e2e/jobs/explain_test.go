@@ -177,8 +177,9 @@ func testDisabledKinds(t *testing.T, w *harness.World) {
 	w.Create(named(w, "pytorchjob", "kept", suspended("pytorchjob")...))
 	awaitStates(w, "v1=running", "v2=running", "kept=suspended")
 	w.Set("job-kinds=pytorchjob")
-	w.Set("log-level=loud")
-	w.Status("blocked", "log-level")
+	// The actions go by the options that were last accepted.
+	w.Set("job-kinds=pytorchjob,tfjob,typo")
+	w.Status("blocked", "job-kinds")
 
 	for _, job := range []*unstructured.Unstructured{v1, v2} {
 		result := w.Run("explain-job", harness.Params{"name": job.GetName(), "namespace": w.Jobs})

@@ -1,3 +1,4 @@
+# What the job actions know of each kind; see Traits in internal/jobs.
 pytorchjob:
   <<: &v1
     podLabel: training.kubeflow.org/job-name
@@ -15,9 +16,6 @@ pytorchjob:
           {{- range .Roles}}
           {{json .}}: {replicas: 1, restartPolicy: Never, template: {{json $.Pod}}}
           {{- end}}
-  replicaField: pytorchReplicaSpecs
-  container: pytorch
-  roles: [Master]
   podSelector: training.kubeflow.org/operator-name=pytorchjob-controller
   kueue: true
   conversion:
@@ -36,9 +34,6 @@ pytorchjob:
     reservedEnv: [PET_NNODES, PET_NPROC_PER_NODE, PET_NODE_RANK, PET_MASTER_ADDR, PET_MASTER_PORT]
 tfjob:
   <<: *v1
-  replicaField: tfReplicaSpecs
-  container: tensorflow
-  roles: [Worker]
   podSelector: training.kubeflow.org/operator-name=tfjob-controller
   kueue: true
   conversion:
@@ -53,17 +48,11 @@ tfjob:
     note: Trainer has no TensorFlow runtime, so torch-distributed only starts and names the nodes. The job succeeds when all have, not when worker 0 has.
 mpijob:
   <<: *v1
-  replicaField: mpiReplicaSpecs
-  container: mpi
-  roles: [Launcher, Worker]
   podSelector: training.kubeflow.org/operator-name=mpijob-controller
   conversion:
     impossible: Trainer starts MPI ranks over SSH, not with kubectl exec; rebuild the image with sshd, as for the runtime deepspeed-distributed
 xgboostjob:
   <<: *v1
-  replicaField: xgbReplicaSpecs
-  container: xgboost
-  roles: [Master]
   podSelector: training.kubeflow.org/operator-name=xgboostjob-controller
   kueue: true
   conversion:
@@ -82,9 +71,6 @@ xgboostjob:
     reservedEnv: [DMLC_TRACKER_URI, DMLC_TRACKER_PORT, DMLC_TASK_ID, DMLC_NUM_WORKER]
 paddlejob:
   <<: *v1
-  replicaField: paddleReplicaSpecs
-  container: paddle
-  roles: [Worker]
   podSelector: training.kubeflow.org/operator-name=paddlejob-controller
   kueue: true
   conversion:
@@ -101,9 +87,6 @@ paddlejob:
     note: Trainer has no Paddle runtime, so torch-distributed only starts and names the nodes. On node 0, PADDLE_MASTER now holds a host name, not the pod's address.
 jaxjob:
   <<: *v1
-  replicaField: jaxReplicaSpecs
-  container: jax
-  roles: [Worker]
   podSelector: training.kubeflow.org/operator-name=jaxjob-controller
   kueue: true
   conversion:
@@ -117,39 +100,3 @@ jaxjob:
       COORDINATOR_PORT: "{{.Port}}"
       NUM_PROCESSES: "{{.Nodes}}"
       PYTHONUNBUFFERED: "1"
-trainjob:
-  nodesField: trainer
-  podLabel: jobset.sigs.k8s.io/jobset-name
-  children:
-    - {group: jobset.x-k8s.io, version: v1alpha2, resource: jobsets, sameName: true}
-    - {group: batch, version: v1, resource: jobs}
-  suspend: suspend
-  managedBy: managedBy
-  conditions: {Complete: succeeded, Failed: failed}
-  kueue: true
-  smokeTest: |
-    apiVersion: {{json .APIVersion}}
-    kind: {{json .Name}}
-    metadata: {{json .Metadata}}
-    spec:
-      runtimeRef: {name: {{json (call .Runtime)}}}
-      activeDeadlineSeconds: 600
-      trainer:
-        numNodes: 1
-        image: {{json .Main.Image}}
-        command: {{json .Main.Command}}
-        resourcesPerNode: {{json .Main.Resources}}
-      runtimePatches:
-        - manager: charm.training-operator/smoke-test
-          trainingRuntimeSpec:
-            template:
-              spec:
-                replicatedJobs:
-                  - name: node
-                    template:
-                      spec:
-                        template:
-                          metadata: {labels: {{json .Pod.Labels}}}
-                          spec:
-                            imagePullSecrets: {{json .Pod.Spec.ImagePullSecrets}}
-                            containers: [{name: node, securityContext: {{json .Main.SecurityContext}}}]
