@@ -25,6 +25,15 @@ func testSuspend(t *testing.T, w *harness.World) {
 	untouched := []string{"admitted=running", "waiting=queued", "paused=suspended", "done=succeeded"}
 	awaitStates(w, append(untouched, "v1=running", "v2=running", "taken-back=running")...)
 
+	w.Set("accept-jobs=false")
+	defer func() {
+		w.Reset("accept-jobs")
+		w.Until("jobs are accepted again", func() error { return w.Submit("trainjob") })
+	}()
+	w.Until("new jobs are refused", func() error { return harness.Want(w.Submit("trainjob") != nil) })
+	require.Contains(t, w.TryRun("smoke-test", harness.Params{"kind": "tfjob"}).Get("failures.tfjob.error"), "accept-jobs")
+	require.Contains(t, w.Run("convert-job", harness.Params{"name": "v1", "namespace": w.Jobs}).Get("message"), "accept-jobs")
+
 	require.Empty(t, w.Writes(func() {
 		preview := w.Run("suspend-jobs", harness.Params{"namespace": w.Jobs})
 		require.Equal(t, []string{"taken-back", "v1", "v2"}, names(t, preview, "jobs"))
