@@ -164,7 +164,7 @@ func TestGeneratedJobsLeaveTheControllersRunning(t *testing.T) {
 	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
 	w.Deploy(harness.AppName, "job-kinds=trainjob,"+strings.Join(harness.V1Kinds, ","), "kube-api-qps=500", "kube-api-burst=500")
 	w.Active()
-	putRules(w)
+	awaitRules(w)
 	controllers := []harness.Controller{w.Operator(), w.Trainer(), w.JobSet()}
 	idle := newJob(w, localRuntime)
 	idle.SetName("idle")
