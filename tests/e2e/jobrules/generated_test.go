@@ -20,7 +20,6 @@ import (
 	"training-operator/internal/jobrules"
 	"training-operator/internal/kube"
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 )
 
 // A generator spoils good jobs, with values that their schema allows.
@@ -160,8 +159,8 @@ func stillReconciling(w *harness.World, controllers []harness.Controller) {
 
 // GENERATED_JOBS is the number of each kind, and GENERATED_SEED chooses them.
 func TestGeneratedJobsLeaveTheControllersRunning(t *testing.T) {
-	w := newWorld(t)
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w := harness.New(t)
+	w.NeedTrainer()
 	w.Deploy(harness.AppName, "job-kinds=trainjob,"+strings.Join(harness.V1Kinds, ","), "kube-api-qps=500", "kube-api-burst=500")
 	w.Active()
 	awaitRules(w)

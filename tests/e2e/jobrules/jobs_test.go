@@ -3,7 +3,6 @@ package jobrules_test
 import (
 	"strconv"
 	"strings"
-	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,7 +12,6 @@ import (
 
 	"training-operator/internal/kube"
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 )
 
 type object = unstructured.Unstructured
@@ -35,17 +33,6 @@ var (
 	jobKinds = []kube.Kind{jaxJob, mpiJob, paddleJob, pyTorchJob, tfJob, xgBoostJob, trainJob, jobSet}
 	allKinds = append([]kube.Kind{localRuntime, clusterRuntime}, jobKinds...)
 )
-
-func newWorld(t *testing.T) *harness.World {
-	w := harness.New(t)
-	if w.Minor < 32 {
-		if sandbox.InCI() {
-			t.Fatal("CI must run a Kubernetes that Trainer supports")
-		}
-		t.Skipf("Trainer's CRDs do not install on Kubernetes 1.%d", w.Minor)
-	}
-	return w
-}
 
 // idlePod is a template whose pods are made but never scheduled, which spares the node.
 func idlePod(container string) string {

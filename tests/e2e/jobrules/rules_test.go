@@ -86,7 +86,8 @@ func fieldShapes(w *harness.World, kind kube.Kind, skip string) map[*object]stri
 
 // Here there are only the CRDs: no controller and no webhook has a say.
 func TestTheRulesAlone(t *testing.T) {
-	w := newWorld(t)
+	w := harness.New(t)
+	w.NeedTrainer()
 	for _, crd := range w.CRDs("") {
 		w.Put(crd)
 	}

@@ -9,19 +9,14 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
 )
 
 // One deployment and one Prometheus see every fault in turn.
 func TestMetricsOfRealFaults(t *testing.T) {
 	w := harness.New(t)
-	if w.Minor < 32 {
-		require.False(t, sandbox.InCI(), "CI must run a Kubernetes that Trainer supports")
-		t.Skipf("Trainer does not run on Kubernetes 1.%d", w.Minor)
-	}
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
-	w.Deploy(harness.AppName, "job-kinds=pytorchjob,tfjob,jaxjob,trainjob")
+	w.NeedTrainer()
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob,tfjob,jaxjob,trainjob", "watcher=false")
 	relation := w.Relate("metrics-endpoint", "collector")
 	w.Active()
 	prometheus := w.StartScraper(relation, harness.Collector)
