@@ -5,8 +5,10 @@ description: |
   Deploys the Kubeflow training operator for PyTorch, TensorFlow, MPI, XGBoost,
   Paddle and JAX jobs and, on request, Kubeflow Trainer v2 with JobSet.
 
-  The charm is active only when a job would be admitted, and no hook deletes a
-  job or its CRD. Deploy it with --trust.
+  The charm is active only when jobs are admitted and a controller runs them. No
+  hook deletes a user's job or its CRD, and the CRDs are guarded against deletion
+  by others. Actions explain, suspend, prune and convert jobs. Deploy it with
+  --trust.
 charm-user: non-root
 assumes:
   - k8s-api
