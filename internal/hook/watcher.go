@@ -64,7 +64,9 @@ func (s *Session) updateWatcher(ctx context.Context, outcome Outcome) {
 		s.warnOf(ctx, s.watcher.Retry(s.Env.Model))
 	default:
 		unsettled := slices.ContainsFunc(outcome.Conditions, func(c condition.Condition) bool { return slices.Contains(passing, c.Reason) })
-		s.warnOf(ctx, s.watcher.Watch(observationOf(outcome.View.Snapshot, s.App(), s.Registry), unsettled))
+		observation := observationOf(outcome.View.Snapshot, s.App(), s.Registry)
+		maps.Copy(observation.Needed, outcome.View.Needed)
+		s.warnOf(ctx, s.watcher.Watch(observation, unsettled))
 	}
 }
 
@@ -98,7 +100,7 @@ func observationOf(snap *snapshot.Snapshot, app workload.App, registry *workload
 	if len(selectors) > 0 {
 		o.PodLabels = workload.PodLabel + " in (" + strings.Join(selectors, ",") + ")"
 	}
-	// The snapshot has everyone's webhook configurations, which the charm does not depend on.
+	// The snapshot has everyone's webhook configurations, and nil for kinds that are not served.
 	for ref := range o.Needed {
 		served, listed := snap.Served[ref.Kind]
 		if o.Owned[ref] != nil || listed && !served || snap.WebhookConfigs[ref] != nil && !slices.Contains(webhooks, ref) {
