@@ -65,7 +65,8 @@ func (p *planner) planRelations() {
 	p.Relations, p.state.LogTargets, p.state.Meshed = r, r.LogTargets, r.Meshed
 	if r.Meshed && !p.snap.Served[kube.AuthorizationPolicy] && p.snap.Unlisted[kube.AuthorizationPolicy] == nil {
 		p.report(condition.Condition{Reason: condition.NoMeshCRD, Object: kube.CRD.Ref("", kube.AuthorizationPolicy.CRDName())})
-		p.Needed[kube.CRD.Ref("", kube.AuthorizationPolicy.CRDName())] = nil
+		// An old Istio has the CRD without the version, so it is read rather than taken for absent.
+		p.exists(kube.CRD.Ref("", kube.AuthorizationPolicy.CRDName()))
 	}
 }
 

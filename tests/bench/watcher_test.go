@@ -96,7 +96,7 @@ func timeRepairByHook(w *harness.World, s samples) {
 func troubleShown(w *harness.World) func() bool {
 	before := len(w.App.StatusHistory())
 	return func() bool {
-		return slices.ContainsFunc(w.App.StatusHistory()[before:], func(c standin.StatusChange) bool { return c.State != "active" })
+		return slices.ContainsFunc(w.App.StatusHistory()[before:], func(c standin.StatusChange) bool { return c.Application && c.State != "active" })
 	}
 }
 
