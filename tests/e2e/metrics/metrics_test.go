@@ -56,7 +56,8 @@ func otherScrapers(w *harness.World, _ harness.Prometheus) {
 	for _, scraper := range []harness.Scraper{harness.PrometheusK8s, harness.OldPrometheusK8s} {
 		relation = w.Relate("metrics-endpoint", string(scraper))
 		w.StartScraper(relation, scraper).Query("process_resident_memory_bytes", 3)
-		require.Equal(w.T, standin.Status{State: "active"}, w.App.Status())
+		w.Active()
+		require.NotContains(w.T, w.App.Status().Message, complaint)
 	}
 	require.Contains(w.T, relation.AppData()["scrape_jobs"], "ca_file")
 	w.Quiet()
