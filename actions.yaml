@@ -244,7 +244,7 @@ show-pebble-plan:
     the mounted layer.
   additionalProperties: false
 restart:
-  description: Replaces the controller pods without a gap in admission. Needs the leader.
+  description: Replaces the controller pods without a gap in admission (with host-network there is a short one). Needs the leader.
   additionalProperties: false
 pre-upgrade-check:
   description: >-

@@ -12,7 +12,7 @@ import (
 
 // Choices are the values that come from the components that the charm has.
 type Choices struct {
-	JobKinds, Runtimes, FeatureGates []string
+	JobKinds, Runtimes []string
 	// Components are their IDs, and ImageOptions the options that name their images.
 	Components, ImageOptions []string
 	// OwnSecrets are the names of the Secrets that the charm writes.
@@ -47,7 +47,6 @@ type Config struct {
 	LogLevel string
 	// Threads, QPS and Burst are 0 when the charm should choose.
 	Threads, QPS, Burst int
-	FeatureGates        map[string]bool
 
 	TLSSecret   string
 	ProtectCRDs bool

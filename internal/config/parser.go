@@ -56,7 +56,11 @@ func (p *parser) boolean(name string, absent bool) bool {
 
 func (p *parser) integer(name string, least, most int) int {
 	var value float64
-	raw := p.options[name]
+	raw, set := p.options[name]
+	// Options that an earlier revision accepted lack those that came later.
+	if !set {
+		return least
+	}
 	if json.Unmarshal(raw, &value) != nil || value < float64(least) || value > float64(most) || value != float64(int(value)) {
 		p.fail(name, fmt.Sprintf("a whole number from %d to %d", least, most), fmt.Errorf("it is %.20s", raw))
 		return 0

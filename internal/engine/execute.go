@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -93,7 +94,7 @@ func (r *run) take(ctx context.Context, view *View, step plan.Step) bool {
 		r.history.Failed[step.StepID] = condition.Condition{Reason: condition.Contested, Object: step.Ref}
 	case err == nil && step.Op == plan.Verify:
 		r.history.Verified[step.Component.ID] = step.Component.Holder()
-	case err == nil && step.Op == plan.Delete:
+	case err == nil && (step.Op == plan.Delete || step.Op == plan.Disown):
 		if r.history.Deleted[step.Live.UID] = true; step.Ref.Kind == kube.Pod {
 			r.history.ReplacedPod[step.Component.ID] = true
 		}
@@ -110,6 +111,11 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 			return false, err
 		}
 		return r.client.Delete(ctx, step.Ref, step.Live)
+	case plan.Disown:
+		// Juju would otherwise delete it along with the application.
+		if err = r.removeJujuLabels(ctx, step); err == nil || errors.Is(err, plan.ErrLabelsReturn) {
+			err = r.client.Disown(ctx, step.Ref, step.Live)
+		}
 	case plan.RemoveJujuLabels:
 		err = r.removeJujuLabels(ctx, step)
 	case plan.ReleaseLease:

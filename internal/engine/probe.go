@@ -101,6 +101,10 @@ func (e *Engine) probe(ctx context.Context, p *plan.Plan, patience time.Duration
 	return conditions
 }
 
+func isCRDTerminating(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "while custom resource definition is terminating")
+}
+
 func isCondition(err error) bool { return errors.As(err, new(condition.Condition)) }
 
 // mayBeSettling leaves out the errors that the client has already retried.
@@ -155,6 +159,9 @@ func (e *Engine) judge(c *plan.Component, kind workload.JobKind, err error) erro
 	switch {
 	// The name is checked last, so a job that has the probe's was admitted too.
 	case err == nil || apierrors.IsAlreadyExists(err):
+		return nil
+	// The plan reports that.
+	case isCRDTerminating(err) && c.ExternalOwner == nil:
 		return nil
 	case !kube.IsPolicyRefusal(err) && (kube.IsUnavailable(err) || kube.IsUnauthorized(err) || kube.IsWebhookFailure(err) || apierrors.IsConflict(err)):
 		return err

@@ -39,7 +39,7 @@ func (r *run) verify(ctx context.Context, view *View, c *plan.Component) error {
 	return nil
 }
 
-var errNoProbe = errors.New("the component has no probe")
+var errNoProbe = errors.New("the kind cannot be probed")
 
 func (r *run) createProbe(ctx context.Context, view *View, c *plan.Component, kind workload.JobKind, ref kube.Ref) error {
 	manifest, err := r.probeJob(ctx, view.Renderer, c, kind)
@@ -48,7 +48,9 @@ func (r *run) createProbe(ctx context.Context, view *View, c *plan.Component, ki
 	} else if manifest == nil {
 		return errNoProbe
 	}
-	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); !apierrors.IsAlreadyExists(err) {
+	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); isCRDTerminating(err) {
+		return errNoProbe
+	} else if !apierrors.IsAlreadyExists(err) {
 		return r.judge(c, kind, err)
 	}
 	// One that an earlier hook left has the status that an earlier controller gave it.

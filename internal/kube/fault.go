@@ -186,6 +186,11 @@ func (r Rollout) LastFailure(pod corev1.Pod, c corev1.ContainerStatus) *Fault {
 		fault.Cause, fault.Detail = OutOfMemory, ""
 	case "StartError", "ContainerCannotRun":
 		fault.Cause, fault.Detail = CannotStart, ended.Message
+	default:
+		// A controller exits if the API server is slow to answer as it starts, or to offer a new CRD.
+		if c.RestartCount <= 1 && containsAny(fault.Detail, "failed to get server groups", "failed to get API group", "failed to get restmapping", "no matches for kind") {
+			fault.Patience = 3 * shortPatience
+		}
 	}
 	return fault
 }

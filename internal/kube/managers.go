@@ -13,6 +13,8 @@ import (
 // object that had no record of its managers.
 const beforeFirstApply = "before-first-apply"
 
+const aggregator = "clusterrole-aggregation-controller"
+
 var identityField = fieldpath.MakePathOrDie("metadata", "annotations", identityAnnotation)
 
 // AppliedByCharm reports whether some application of this charm applied this
@@ -45,7 +47,7 @@ func AppliedBy(live *metav1.ObjectMeta, manager string) bool {
 // opposed to editing it.
 func Installers(live *metav1.ObjectMeta) []string {
 	return managers(live, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Operation == metav1.ManagedFieldsOperationApply && entry.Manager != "clusterrole-aggregation-controller" ||
+		return entry.Operation == metav1.ManagedFieldsOperationApply && entry.Manager != aggregator ||
 			slices.Contains([]string{"helm", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "argocd-controller"}, entry.Manager)
 	})
 }
@@ -122,4 +124,12 @@ func (c *Client) inherit(ctx context.Context, object Object, live *metav1.Object
 func IsCopy(ref Ref, live *metav1.ObjectMeta) bool {
 	identity, marked := live.Annotations[identityAnnotation]
 	return marked && identity != ref.String()
+}
+
+// OnlyAggregated picks out the empty shell of a ClusterRole that Kubernetes'
+// aggregation controller brings back if it writes just after a deletion.
+func OnlyAggregated(live *metav1.ObjectMeta) bool {
+	return len(live.Labels)+len(live.Annotations) == 0 && !slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != aggregator
+	})
 }

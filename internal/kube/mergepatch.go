@@ -22,7 +22,6 @@ type specPatch struct {
 type metaPatch struct {
 	ResourceVersion string                      `json:"resourceVersion,omitempty"`
 	Labels          map[string]*string          `json:"labels,omitempty"`
-	Finalizers      *[]string                   `json:"finalizers,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
 

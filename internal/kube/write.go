@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // neverMatches is older than any object, so an apply that carries it can only create.
@@ -46,6 +47,18 @@ func (c *Client) Apply(ctx context.Context, object Object, options ApplyOptions)
 			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
 		}
 	}
+	return err
+}
+
+// Disown takes the charm's fields out of an object, and leaves those of others.
+func (c *Client) Disown(ctx context.Context, ref Ref, live *metav1.ObjectMeta) error {
+	empty := &unstructured.Unstructured{}
+	empty.SetAPIVersion(ref.Kind.APIVersion())
+	empty.SetKind(ref.Kind.Name)
+	empty.SetName(ref.Name)
+	// With its UID, the apply cannot create the object again.
+	empty.SetUID(live.UID)
+	_, err := c.apply(ctx, Object{Ref: ref, content: empty}, "", acceptMeta, forReal)
 	return err
 }
 

@@ -12,6 +12,9 @@ const serviceTag = "[" + Name + "] "
 // fatalLine starts the first line of a Go program's crash, which its stack or usage follows.
 var fatalLine = regexp.MustCompile(`^(panic: |fatal error: |flag provided but not defined|invalid value .* for flag)`)
 
+// killed is how Pebble reports the exit code of a service that got SIGKILL.
+var killed = regexp.MustCompile(`ervice "` + Name + `" stopped unexpectedly with code 137`)
+
 // StartedService reports whether a container's log shows that Pebble got as far as the controller.
 func StartedService(log string) bool {
 	return strings.Contains(log, serviceTag) || strings.Contains(log, `ervice "`+Name+`"`)
@@ -31,6 +34,10 @@ func CrashLine(log string) string {
 	}
 	if i := slices.IndexFunc(lines, fatalLine.MatchString); i >= 0 {
 		return lines[i]
+	}
+	// A process that is killed has no last word.
+	if killed.MatchString(log) {
+		return "it was killed with SIGKILL"
 	}
 	return lines[len(lines)-1]
 }

@@ -209,6 +209,8 @@ func (c *cluster) take(p *plan.Plan) {
 			if object := c.put(step.Ref, kube.FieldManager, manifest); step.Stage == plan.Deployments {
 				c.rollOut(step.Component.Instance, decode[appsv1.Deployment](c.t, object))
 			}
+		case plan.Disown:
+			c.objects[step.Ref].Labels = nil
 		case plan.Delete:
 			delete(c.objects, step.Ref)
 		case plan.RemoveJujuLabels:
@@ -263,7 +265,7 @@ func installed(t *testing.T, options configtest.Options) *cluster {
 func steps(p *plan.Plan) []string {
 	described := []string{}
 	for _, step := range p.Steps {
-		verb := map[plan.Op]string{plan.ReleaseLease: "release", plan.SyncLogs: "sync", plan.Verify: "verify", plan.RemoveJujuLabels: "unlabel"}[step.Op]
+		verb := map[plan.Op]string{plan.ReleaseLease: "release", plan.SyncLogs: "sync", plan.Verify: "verify", plan.RemoveJujuLabels: "unlabel", plan.Disown: "disown"}[step.Op]
 		if verb == "" {
 			verb = string(step.Verb)
 		}

@@ -81,7 +81,7 @@ func (p *planner) claim(ref kube.Ref, live *metav1.ObjectMeta) (inherit []string
 	// Their names are compiled into the controller, so these are what a departed installation left.
 	case isWebhooks || live.Annotations[AdoptAnnotation] == "true" && !kube.AppliedBy(live, kube.FieldManager):
 		return append(inherit, kube.Installers(live)...), true
-	case kube.AppliedByCharm(ref, live) || migrate.Applied(live):
+	case kube.AppliedByCharm(ref, live) || migrate.Applied(live) || ref.Kind == kube.ClusterRole && kube.OnlyAggregated(live):
 		return inherit, true
 	case ref.Kind == kube.CRD:
 		return append(inherit, kube.Installers(live)...), true
@@ -99,8 +99,8 @@ func (p *planner) reportVerdict(in workload.Instance, ref kube.Ref, v verdict) {
 		p.report(condition.Condition{Reason: condition.UsersObject, Component: in, Object: ref})
 	case v == foreign:
 		clash := condition.Condition{Reason: condition.NameClash, Component: in, Object: ref}
-		// A name that the application's does not start is upstream's, and cannot be avoided.
-		if !strings.HasPrefix(ref.Name, p.desired.App.Name) || ref.Kind == kube.ClusterRole {
+		// Upstream's names cannot be avoided, and a cluster-wide one may be left from an earlier installation.
+		if !strings.HasPrefix(ref.Name, p.desired.App.Name) || ref.Namespace == "" {
 			clash.Want = AdoptAnnotation
 		}
 		p.report(clash)
@@ -119,10 +119,10 @@ func (p *planner) applyEach(c *Component, in workload.Instance, stage Stage, obj
 }
 
 // applyShared is applyEach for freshly rendered objects of no running component.
-func (p *planner) applyShared(stage Stage, err error, objects ...kube.Object) {
+func (p *planner) applyShared(err error, objects ...kube.Object) {
 	if err != nil {
 		p.report(condition.Failure(err))
 		return
 	}
-	p.applyEach(nil, workload.Instance{}, stage, objects)
+	p.applyEach(nil, workload.Instance{}, Basics, objects)
 }

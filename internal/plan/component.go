@@ -165,7 +165,10 @@ func (p *planner) planObjects(c *Component) ([]Step, bool) {
 		step, v := p.compare(object, c.stageOf(object.Ref))
 		step.Component = c
 		if v == differs && object.Kind == kube.CRD {
-			v = p.checkCRD(c, step)
+			// Another image may need the schema that cannot be applied.
+			if v = p.checkCRD(c, step); v == foreign && c.Deployment != nil && workload.ImageOf(corev1.Pod{ObjectMeta: c.Deployment.Spec.Template.ObjectMeta, Spec: c.Deployment.Spec.Template.Spec}) != c.ImageIn(p.Renderer.Config) {
+				stuck = min(stuck, CRDs)
+			}
 		} else {
 			p.reportVerdict(c.Instance, object.Ref, v)
 		}

@@ -100,7 +100,7 @@ func (p *planner) planGuard() bool {
 		return false
 	}
 	guard, err := p.Renderer.Guard(names, len(p.snap.Sweepable) > 0)
-	p.applyShared(Basics, err, guard...)
+	p.applyShared(err, guard...)
 	return err == nil && !slices.ContainsFunc(guard, func(o kube.Object) bool { return p.history.failure(Apply, o.Ref) != nil })
 }
 

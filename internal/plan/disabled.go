@@ -19,7 +19,7 @@ func (p *planner) planDisabled() {
 		switch {
 		case c == nil && p.dormant(in):
 			roles, err := p.Renderer.UserRoles(in)
-			p.applyShared(Basics, err, roles...)
+			p.applyShared(err, roles...)
 			disabled = append(disabled, component.Kinds...)
 		case c != nil && c.ExternalOwner == nil && (!c.Held || p.hasCRDs(in)):
 			for _, kind := range component.Kinds {
@@ -36,7 +36,7 @@ func (p *planner) planDisabled() {
 	}
 	before := len(p.Steps)
 	refusal, err := p.Renderer.Refusal(slices.Concat(disabled, withheld), others)
-	p.applyShared(Basics, err, refusal...)
+	p.applyShared(err, refusal...)
 	// Until the refusal is in place and the old pods are gone, the count can still change.
 	final := len(p.Steps) == before && len(p.Waiting) == 0
 	for _, kind := range disabled {

@@ -83,6 +83,12 @@ func TestOnlyOurOwn(t *testing.T) {
 			name: "a stranger's Secret with our name stops what rests on it", change: func(c *cluster) { c.add(secret, "kubectl"); delete(c.objects, service) },
 			steps: []string{"created Service workload"}, found: found{condition.NameClash},
 		},
+		{
+			name: "a deleted role that Kubernetes brought back", change: func(c *cluster) {
+				c.add(kube.ClusterRole.Ref("", "kubeflow-training-admin"), "clusterrole-aggregation-controller", "rules: []")
+			},
+			steps: []string{"updated ClusterRole kubeflow-training-admin"},
+		},
 		{name: "an edit", change: func(c *cluster) { c.objects[service].ManagedFields[0].FieldsV1 = metav1.NewFieldsV1("{}") }, steps: []string{"mended Service workload"}},
 		{name: "a restore without field managers", options: withV2, change: func(c *cluster) { c.objects[torch].ManagedFields = nil }, steps: []string{"mended ClusterTrainingRuntime torch-distributed"}},
 		{
@@ -213,6 +219,7 @@ func TestRemoval(t *testing.T) {
 		role.ManagedFields = append(role.ManagedFields, metav1.ManagedFieldsEntry{Manager: "helm"})
 		c.ownedBy("operator", "Deployment theirs")
 		require.NotContains(t, steps(c.removal()), "deleted ClusterRole training-operator")
+		require.Contains(t, steps(c.removal()), "disown ClusterRole training-operator")
 		require.Contains(t, steps(c.removal()), "deleted Deployment training-operator")
 	})
 	t.Run("the binding of a Python application in another model stays", func(t *testing.T) {

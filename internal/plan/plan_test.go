@@ -216,6 +216,16 @@ func TestOneFaultStopsNothingElse(t *testing.T) {
 			found: found{condition.StoredVersion},
 		},
 		{
+			name: "another image does not start on such a CRD",
+			change: func(c *cluster) {
+				c.add(tfJobs, "kubectl", "status: {storedVersions: [v1beta2]}")
+				c.set(configtest.Options{"training-operator-image": "example.test/newer:2"})
+				c.settle()
+				require.NotContains(c.t, string(c.objects[app.Ref(kube.Deployment, app.Name)].content), "example.test/newer")
+			},
+			found: found{condition.StoredVersion},
+		},
+		{
 			name: "relations that cannot be read keep their last data",
 			change: func(c *cluster) {
 				c.desired.Relations.LogTargets = map[string]pebble.LogTarget{"loki-0": pebble.NewLogTarget("http://loki", nil)}

@@ -61,10 +61,17 @@ func (p *planner) delete(objects kube.Inventory) {
 	var webhooks []StepID
 	for _, ref := range objects.DeletionOrder() {
 		meta := objects[ref]
-		if meta.DeletionTimestamp != nil || p.history.Deleted[meta.UID] || p.takenOver(ref, meta) || p.inUse(ref) {
+		if meta.DeletionTimestamp != nil || p.history.Deleted[meta.UID] {
+			continue
+		}
+		taken, known := p.takenOver(ref, meta)
+		if !known || p.inUse(ref) {
 			continue
 		}
 		step := Step{StepID: StepID{Delete, ref}, Stage: Prunes, Verb: kube.Deleted, Live: meta}
+		if taken {
+			step.Op, step.Verb, step.Fields = Disown, kube.Updated, []string{"left to its other installer"}
+		}
 		if ref.Kind == kube.ValidatingWebhooks || ref.Kind == kube.MutatingWebhooks {
 			webhooks = append(webhooks, step.StepID)
 		} else {
@@ -76,18 +83,20 @@ func (p *planner) delete(objects kube.Inventory) {
 
 // takenOver picks out a cluster-wide object that someone who now runs its
 // component has applied over the charm's. The labels survive that.
-func (p *planner) takenOver(ref kube.Ref, meta *metav1.ObjectMeta) bool {
+func (p *planner) takenOver(ref kube.Ref, meta *metav1.ObjectMeta) (taken, known bool) {
 	if ref.Namespace != "" || len(kube.Installers(meta)) == 0 || !p.desired.App.Labelled(meta) {
-		return false
+		return false, true
 	}
 	id, attributed := meta.Labels[workload.ComponentLabel]
-	return slices.ContainsFunc(p.desired.Registry.Components, func(c *workload.Component) bool {
+	for _, c := range p.desired.Registry.Components {
 		if attributed && id != c.ID {
-			return false
+			continue
 		}
-		owner, known := p.ownerOf(p.desired.App.Instance(c))
-		return owner != nil || !known
-	})
+		if owner, known := p.ownerOf(p.desired.App.Instance(c)); owner != nil || !known {
+			return owner != nil, known
+		}
+	}
+	return false, true
 }
 
 func (p *planner) inUse(ref kube.Ref) bool {

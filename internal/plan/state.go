@@ -77,7 +77,7 @@ func (p *planner) planState() {
 	}
 	if len(p.Relations.LogTargets) > 0 {
 		secret, err := p.Renderer.LogTargets(p.Relations.LogTargets)
-		p.applyShared(Basics, err, secret)
+		p.applyShared(err, secret)
 	}
 	if p.state.Options = p.stored.Options; len(p.rejections) == 0 {
 		p.state.Options = compact(p.Renderer.Config.Raw)
@@ -94,5 +94,5 @@ func (p *planner) planState() {
 		return
 	}
 	secret, err := p.Renderer.Secret(p.desired.App.StateRef().Name, map[string][]byte{stateKey: data})
-	p.applyShared(Basics, err, secret)
+	p.applyShared(err, secret)
 }

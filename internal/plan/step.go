@@ -17,6 +17,8 @@ const (
 	Apply Op = iota
 	// Delete removes the object that Live describes.
 	Delete
+	// Disown leaves an object to the installer that has applied over it.
+	Disown
 	// RemoveJujuLabels keeps a CRD out of Juju's clean-up.
 	RemoveJujuLabels
 	// ReleaseLease frees the Lease of a controller that has ended.

@@ -140,6 +140,9 @@ func webhookFailure(c condition.Condition, name string) juju.Status {
 	case containsAny(text, "no such host", "server misbehaving"):
 		return blocked("the API server cannot resolve the address of webhook %s; check its DNS and NO_PROXY", name)
 	case containsAny(text, "no endpoints", "connection refused", `" not found`):
+		if in := c.Component; in.Component != nil && strings.Contains(text, "https://") && !strings.Contains(text, "."+in.Model+".svc") {
+			return waiting("webhook %s has no endpoints, and is not the charm's; start its server, or delete its webhook configuration if that was uninstalled", name)
+		}
 		return waiting("webhook %s has no endpoints: its Service leads to no ready pod; run the diagnose action", name)
 	case containsAny(text, "deadline exceeded", "timeout:", "i/o timeout", "Timeout", "no route to host", "unreachable"):
 		return blocked("network time-out calling webhook %s; let the API server reach the pod's webhook port (firewall, NetworkPolicy, mesh), or set host-network=true", name)

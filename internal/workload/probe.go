@@ -6,6 +6,8 @@ import (
 	"training-operator/internal/kube"
 )
 
+const exemptProbe = "exempt"
+
 // ProbeName is the same at every hook, so that one finds the job that an earlier one left.
 func (a App) ProbeName() string { return "charm-probe-" + kube.Digest(a.Model, a.Name)[:8] }
 
@@ -28,6 +30,10 @@ func (r Renderer) Probe(in Instance, kind JobKind, namespace, runtime string) ([
 	labels := content.GetLabels()
 	// Juju's webhook only adds labels and refuses nothing, so it is spared the call.
 	labels[noJujuWebhook], labels[ProbeLabel] = "true", "true"
+	// Only this value passes accept-jobs' refusal, so an ordinary probe shows when that has been lifted.
+	if !r.Config.AcceptJobs {
+		labels[ProbeLabel] = exemptProbe
+	}
 	content.SetLabels(labels)
 	job, err := kube.NewObject(kind.Kind, content)
 	if err != nil {

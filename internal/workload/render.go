@@ -107,7 +107,7 @@ func (r Renderer) newView(in Instance, spec Spec) (view, error) {
 		// The rest is for what Go's collector does not count, and for Pebble.
 		v.GoMemoryLimit = strconv.FormatInt(limit.Value()/10*9, 10)
 	}
-	controller := append([]string{in.Component.Command}, spec.Settings.Args...)
+	controller := append([]string{in.Command}, spec.Settings.Args...)
 	v.Command = v.Launch.command(controller, v.Ports.Pebble)
 
 	var err error

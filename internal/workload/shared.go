@@ -34,8 +34,8 @@ func (r Renderer) Refusal(disabled, others []JobKind) ([]kube.Object, error) {
 			parents = append(parents, kind.APIVersion())
 		}
 		// A job that exists may still need children, and the charm goes on probing.
-		allowed := fmt.Sprintf("object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion in %s) || request.userInfo.username == %q && object.metadata.name == %q",
-			toJSON(slices.Compact(parents)), "system:serviceaccount:"+r.App.Model+":"+r.App.Name, r.App.ProbeName())
+		allowed := fmt.Sprintf("object.metadata.?ownerReferences.orValue([]).exists(o, o.apiVersion in %s) || request.userInfo.username == %q && object.metadata.?labels[?%q].orValue('') == %q",
+			toJSON(slices.Compact(parents)), "system:serviceaccount:"+r.App.Model+":"+r.App.Name, ProbeLabel, exemptProbe)
 		for _, kind := range others {
 			if kind.Option != "" {
 				refusals = append(refusals, refusal{kind.Kind, "new jobs are not accepted for now: the accept-jobs option of " + where + " is false", allowed})

@@ -1,0 +1,43 @@
+package pack_test
+
+import (
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/internal/pack"
+	"training-operator/internal/upstream"
+)
+
+var module = fstest.MapFS{
+	"role.yaml": {Data: []byte(`rules: [{apiGroups: [""], resources: [pods, secrets, secrets/status], verbs: [get]}]`)},
+	"webhooks.yaml": {Data: []byte(`
+kind: MutatingWebhookConfiguration
+webhooks:
+  - {name: pods, clientConfig: {service: {path: /pods}}, rules: [{apiGroups: [""], resources: [pods]}]}
+  - {name: things, clientConfig: {service: {path: /things}}, rules: [{apiGroups: [example.test], resources: [things]}]}`)},
+}
+
+func TestRightsAreUpstreamsButForThoseStated(t *testing.T) {
+	rules, err := pack.Rules(module, upstream.Source{Roles: []string{"role.yaml"}, DropRights: []string{"secrets"}})
+	require.NoError(t, err)
+	require.Len(t, rules, 1)
+	require.JSONEq(t, `{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}`, string(rules[0]))
+
+	_, err = pack.Rules(module, upstream.Source{Roles: []string{"role.yaml"}, DropRights: []string{"nodes"}})
+	require.ErrorContains(t, err, "nodes, which upstream does not have")
+}
+
+func TestAWebhookOnEveryPodIsRefused(t *testing.T) {
+	source := upstream.Source{Webhooks: []string{"webhooks.yaml"}}
+	_, err := pack.Webhooks(module, source)
+	require.ErrorContains(t, err, "drop or narrow it")
+
+	source.DropWebhooks = []string{"pods"}
+	hooks, err := pack.Webhooks(module, source)
+	require.NoError(t, err)
+	require.Len(t, hooks, 1)
+	require.Equal(t, "/things", hooks[0].Path)
+	require.True(t, hooks[0].Mutating)
+}
