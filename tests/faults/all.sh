@@ -27,12 +27,15 @@ refresh-hangs  Chained/refresh/^h
 refresh        Chained/refresh/^[^h]
 install        Chained/install
 removal        Chained/removal
+trainer        Chained/trainer
 job-kinds      Chained/job-kinds
 rotation       Chained/rotation
 walk           RandomWalk
 install-cuts   Isolated/(install|removal)
 change-cuts    Isolated/(rotation|job-kinds)
+trainer-cuts   Isolated/trainer
 tools          ToolFails
+watcher        WatcherFaults
 PARTS
 sed -n 's/.*: covered //p' "$logs"/*.log
 exit $status

@@ -21,7 +21,7 @@ func identify(r *http.Request, model string) request {
 	query := r.URL.Query()
 	id := request{
 		verb:     r.Method,
-		path:     podName.ReplaceAllString(strings.ReplaceAll(r.URL.Path, model, "MODEL"), "/pods/POD"),
+		path:     podName.ReplaceAllString(withoutDigests(strings.ReplaceAll(r.URL.Path, model, "MODEL")), "/pods/POD"),
 		selector: strings.ReplaceAll(query.Get("labelSelector"), model, "MODEL"),
 	}
 	if strings.Contains(r.Header.Get("Content-Type"), "apply-patch") {

@@ -67,9 +67,11 @@ func (g *guard) report(breach string, err error) {
 }
 
 func (g *guard) checkTrust() {
-	judged, err := checkTrust(g.w)
-	g.handshakes.Add(int64(judged))
-	g.report("a certificate is not trusted", err)
+	for _, c := range workload.Builtin().Components {
+		judged, err := checkTrust(g.w, workload.App{Name: g.app.Name, Model: g.app.Model.Name}.Instance(c))
+		g.handshakes.Add(int64(judged))
+		g.report("a certificate is not trusted", err)
+	}
 }
 
 // checkActive runs while the charm waits for status-set, so nothing can mend a false claim first.
@@ -92,7 +94,7 @@ func (g *guard) checkActive() error {
 		return fmt.Errorf("%v pods are wanted, and generation %d of the Deployment has %+v", settings["replicas"], d.Generation, d.Status)
 	}
 	for _, kind := range kinds {
-		if !workload.Handles(d.Spec.Template.ObjectMeta, kind) {
+		if kind != "trainjob" && !workload.Handles(d.Spec.Template.ObjectMeta, kind) {
 			return fmt.Errorf("the pods do not run %s", kind)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 
 var whole = os.Getenv("FAULTS") == "all"
 
-func TestMain(m *testing.M) { sandbox.Main(m) }
+func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer) }
 
 // setting reads a number from the environment.
 func setting(t *testing.T, name string, otherwise uint64) uint64 {

@@ -13,7 +13,7 @@ import (
 // only once: a change of job-kinds is in the walk.
 func allOr(sampled ...*scenario) []*scenario {
 	if whole {
-		return []*scenario{install, refresh, rotation, kindsChange, removal}
+		return []*scenario{install, refresh, rotation, kindsChange, trainer, removal}
 	}
 	return sampled
 }
@@ -21,7 +21,7 @@ func allOr(sampled ...*scenario) []*scenario {
 // TestChained has one hook after another meet a fault at the next request that
 // has not had it yet.
 func TestChained(t *testing.T) {
-	for _, s := range allOr(install, rotation, removal) {
+	for _, s := range allOr(install, rotation, trainer, removal) {
 		t.Run(s.name, func(t *testing.T) {
 			if !whole {
 				r := s.start(t)

@@ -27,9 +27,8 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{World: harness.New(t), faults: &injector{}}
+	r := &rig{World: harness.NewSlim(t), faults: &injector{}}
 	r.faults.arm(nil, false)
-	slimCRDs(r.World)
 	return r
 }
 

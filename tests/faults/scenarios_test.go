@@ -70,6 +70,22 @@ var (
 			r.Drained()
 		},
 	}
+	// Trainer and JobSet come beside the operator. Their CRDs stay from one round to the next.
+	trainer = &scenario{
+		name: "trainer",
+		prepare: func(r *rig) {
+			r.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+			r.running("job-kinds=pytorchjob")
+		},
+		begin: func(r *rig) error {
+			return errOf(r.App.Config(r.Ctx, harness.Options("job-kinds=pytorchjob,trainjob")))
+		},
+		reset: func(r *rig) {
+			r.step(errOf(r.App.Config(r.Ctx, harness.Options("job-kinds=pytorchjob"))))
+			r.settle()
+			r.Drained()
+		},
+	}
 	// This stops short of Juju's own sweep, which would hide what the charm left.
 	removal = &scenario{
 		name:    "removal",

@@ -45,7 +45,12 @@ var accidents = [][]string{
 var (
 	pemBlock = regexp.MustCompile(`(?s)-----BEGIN.*?-----END`)
 	caBundle = regexp.MustCompile(`caBundle: \S+`)
+	ownerUID = regexp.MustCompile(`uid: [0-9a-f-]{36}`)
+	// The names of the pods' files and of the probe end in a digest of key material, or of the model's name.
+	nameDigest = regexp.MustCompile(`(-files|charm-probe)-[0-9a-f]{8,}`)
 )
+
+func withoutDigests(text string) string { return nameDigest.ReplaceAllString(text, "$1") }
 
 // stateOf leaves out the accidents, and any fields to ignore.
 func stateOf(w *harness.World, ignore ...[]string) state {
@@ -67,7 +72,8 @@ func stateOf(w *harness.World, ignore ...[]string) state {
 			}
 			require.NoError(w.T, err)
 			for _, object := range list.Items {
-				s[anonymous.Replace(kind.Name+" "+object.GetName())] = anonymous.Replace(normalise(kind, object, ignore))
+				// Several under one name add up, so that one that was never pruned shows.
+				s[anonymous.Replace(withoutDigests(kind.Name+" "+object.GetName()))] += anonymous.Replace(withoutDigests(normalise(kind, object, ignore)))
 			}
 		}
 	}
@@ -101,7 +107,7 @@ func normalise(kind kube.Kind, object unstructured.Unstructured, ignore [][]stri
 	text = caBundle.ReplaceAllStringFunc(text, func(line string) string {
 		return "caBundle: " + countCertificates(strings.TrimPrefix(line, "caBundle: "))
 	})
-	return fmt.Sprintf("%sappliedBy: %v\n", text, appliers)
+	return fmt.Sprintf("%sappliedBy: %v\n", ownerUID.ReplaceAllString(text, "uid"), appliers)
 }
 
 // countCertificates keeps enough of key material to show a CA that was never dropped.

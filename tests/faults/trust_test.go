@@ -15,15 +15,15 @@ import (
 	"training-operator/tests/harness"
 )
 
-// checkTrust verifies what each ready pod serves against every caBundle. It
-// returns how many pods it could judge: none while there is nothing to call.
-func checkTrust(w *harness.World) (int, error) {
+// checkTrust verifies what each ready pod of a component serves against every caBundle.
+// It returns how many pods it could judge: none while there is nothing to call.
+func checkTrust(w *harness.World, in workload.Instance) (int, error) {
 	configs := w.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	config, err := configs.Get(w.Ctx, harness.V1Webhooks, metav1.GetOptions{})
+	config, err := configs.Get(w.Ctx, in.WebhookConfigs.Validating, metav1.GetOptions{})
 	if err != nil {
 		return 0, nil
 	}
-	pods, err := w.Clientset.CoreV1().Pods(w.Model.Name).List(w.Ctx, metav1.ListOptions{LabelSelector: workload.PodLabel})
+	pods, err := w.Clientset.CoreV1().Pods(w.Model.Name).List(w.Ctx, metav1.ListOptions{LabelSelector: workload.PodLabel + "=" + in.Selector})
 	if err != nil {
 		return 0, nil
 	}
@@ -37,7 +37,7 @@ func checkTrust(w *harness.World) (int, error) {
 		}
 	}
 	// Only a bundle that stood from before the handshakes until after them says anything.
-	if again, err := configs.Get(w.Ctx, harness.V1Webhooks, metav1.GetOptions{}); err != nil || again.ResourceVersion != config.ResourceVersion {
+	if again, err := configs.Get(w.Ctx, in.WebhookConfigs.Validating, metav1.GetOptions{}); err != nil || again.ResourceVersion != config.ResourceVersion {
 		return 0, nil
 	}
 	for pod, chain := range served {

@@ -115,13 +115,19 @@ func (k *walker) setOption() { k.set(pick(k.random, validOptions)) }
 
 func (k *walker) setKinds() { k.set("job-kinds=" + pick(k.random, kindLists)) }
 
-// setBadOption leaves it in place for one other move.
+// setBadOption leaves it in place for one other move. The blocked unit must repair damage all the same.
 func (k *walker) setBadOption() {
 	option := pick(k.random, invalidOptions)
 	k.set(option)
 	k.step(errOf(k.App.UpdateStatus(k.Ctx)))
 	k.Status("blocked")
-	pick(k.random, []func(){k.hook, k.toggleRelation, k.elect, k.drift})()
+	pick(k.random, []func(){k.hook, k.toggleRelation, k.elect})()
+	k.step(errOf(k.App.UpdateStatus(k.Ctx)))
+	want := stateOf(k.World)
+	k.drift()
+	k.step(errOf(k.App.UpdateStatus(k.Ctx)))
+	k.Status("blocked")
+	requireState(k.World, want)
 	name, _, _ := strings.Cut(option, "=")
 	k.say("reset", name)
 	k.step(errOf(k.App.Config(k.Ctx, nil, name)))
@@ -137,7 +143,6 @@ func (k *walker) toggleRelation() {
 	}
 	k.say("relate", p.endpoint)
 	k.shaken(func() { k.relations[p.endpoint] = k.relate(p) })
-	// Nothing is asked for while a bad option blocks the charm.
 	if relation := k.relations[p.endpoint]; relation.AppData()["certificate_signing_requests"] != "" {
 		k.say("sign the request")
 		k.NewIssuer().Answer(relation, 0)

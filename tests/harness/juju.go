@@ -163,3 +163,10 @@ func (w *World) KillAtLog(unit *standin.Unit, text string) {
 		return nil
 	})
 }
+
+// Watching returns the flags of a trusted deployment whose every status is passed to see, as it is set.
+func Watching(see func(state, message string)) standin.DeployOptions {
+	return standin.DeployOptions{Trust: true, Prepare: func(app *standin.Application) {
+		app.OnStatus(func(change standin.StatusChange) { see(change.State, change.Message) })
+	}}
+}

@@ -24,7 +24,7 @@ var pythonObjects string
 // out. Track 1.7 ran it in the charm's own pod, so there it does not run at all.
 func (w *World) InstallPython(name, track string) {
 	w.T.Helper()
-	w.DeployWith(name, standin.DeployOptions{Trust: true, SkipHooks: true})
+	w.DeployWith(name, standin.DeployOptions{Trust: true, SkipHooks: true, Base: map[string]string{"1.7": "20.04", "1.8": "20.04", "1.9": "24.04"}[track]})
 	w.ApplyPython(track)
 }
 

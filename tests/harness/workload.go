@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/pki"
 	"training-operator/internal/workload"
 )
 
@@ -177,3 +178,6 @@ func (w *World) Owned() kube.Inventory {
 	w.T.Helper()
 	return w.Metadata(kube.Prefix+"application="+w.App.Name+","+kube.Prefix+"model="+w.Model.Name, Managed()...)
 }
+
+// Stored returns the charm's own serving certificate, as its Secret has it.
+func (c Controller) Stored() *x509.Certificate { return pki.Parse(c.Secret().Data["tls.crt"])[0] }

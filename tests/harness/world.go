@@ -34,6 +34,8 @@ type World struct {
 	T    testing.TB
 	Ctx  context.Context
 	Juju *standin.Controller
+	// Charm is the archive that is deployed.
+	Charm string
 	// Model enforces the restricted Pod Security profile.
 	Model *standin.Model
 	// App is set by Deploy.
@@ -48,7 +50,7 @@ func New(tb testing.TB) *World { return NewInModel(tb, Unique("kubeflow")) }
 // NewInModel is New with a model of the given name.
 func NewInModel(tb testing.TB, model string) *World {
 	cluster := sandbox.Get(tb)
-	w := &World{Cluster: cluster, T: tb, Ctx: context.Background()}
+	w := &World{Cluster: cluster, T: tb, Ctx: context.Background(), Charm: cluster.Charm}
 	var err error
 	w.Juju, err = standin.NewController(cluster.Config, cluster.Programs[sandbox.ProgramHookTool], cluster.WorkDir)
 	require.NoError(tb, err)
