@@ -12,10 +12,10 @@ charm: ## Pack dist/training-operator_$(ARCH).charm
 images: ## List every image that an air-gapped install needs
 	@go run ./internal/cmd/images
 
-# Each package under tests/ boots a cluster of its own; two at a time suit two cores.
-test: unit ## Run the unit and end-to-end tests
+# Each package under tests/ boots a cluster of its own, and mostly waits: three at a time suit two cores.
+test: unit charm ## Run the unit and end-to-end tests
 	$(SANDBOX) setup all
-	go test -count=1 -p 2 -timeout 60m ./tests/...
+	SANDBOX_CHARM=$(abspath $(CHARM)) go test -count=1 -p 3 -timeout 60m ./tests/...
 
 test-juju: charm ## Test with the juju and kubectl on PATH; see docs/first-run.md
 	go test ./tests/juju -count=1 -v -timeout 150m -charm $(abspath $(CHARM)) -arch $(ARCH) -tracks '$(TRACKS)'

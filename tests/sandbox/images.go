@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"path"
 	"regexp"
 	"strings"
 )
@@ -17,6 +18,10 @@ const (
 	ImageRock = "sandbox.test/training-operator:rock"
 	// ImageOldPebble is a rock whose Pebble has no --https flag.
 	ImageOldPebble = "sandbox.test/training-operator:old-pebble"
+	// ImageStrictPebble is a rock whose Pebble, like 1.22 to 1.24, takes --https but refuses a certificate as an identity.
+	ImageStrictPebble = "sandbox.test/training-operator:strict-pebble"
+	// ImageNoRateFlags is a rock whose operator, like those before 1.9, lacks --kube-api-qps.
+	ImageNoRateFlags = "sandbox.test/training-operator:no-rate-flags"
 	// ImageDistroless holds only /manager.
 	ImageDistroless = "sandbox.test/training-operator:distroless"
 	// ImageCrashing is a rock whose /manager prints CrashLine and exits 1.
@@ -56,6 +61,14 @@ eval "$2"
 func recipeFor(name string) (recipe, bool) {
 	program := func(name string) file { return file{Path: "manager", Program: name} }
 	crash := file{Path: "manager", Mode: 0o755, Content: "#!/bin/sh\necho starting\necho '" + CrashLine + "' >&2\nexit 1\n"}
+	switch name {
+	case ImageStrictPebble:
+		return refusing(rock(program(ProgramOperator), ProgramPebble125, "real/pebble", ""), "bin/pebble",
+			"--identities=*", "cannot run daemon: cannot replace identities: identity must have at least one type"), true
+	case ImageNoRateFlags:
+		return refusing(rock(file{Path: "real/manager", Program: ProgramOperator}, ProgramPebble125, "bin/pebble", ""), "manager",
+			"--kube-api-qps=*", "flag provided but not defined: -kube-api-qps"), true
+	}
 	r, ok := map[string]recipe{
 		ImageDefault:     rock(program(ProgramOperator), ProgramPebble125, "bin/pebble", ""),
 		ImageRock:        rock(program(ProgramOperator), ProgramPebble, "usr/bin/pebble", "584792"),
@@ -71,6 +84,13 @@ func recipeFor(name string) (recipe, bool) {
 		imagePause:       {Shell: true, Entrypoint: []string{"/bin/sleep", "2147483647"}},
 	}[name]
 	return r, ok
+}
+
+// refusing imitates an older program: a script at its path fails on one flag, and otherwise runs the one in /real.
+func refusing(r recipe, at, flag, message string) recipe {
+	script := fmt.Sprintf("#!/bin/sh\nfor word; do case $word in %s) echo '%s' >&2; exit 1;; esac; done\nexec /real/%s \"$@\"\n", flag, message, path.Base(at))
+	r.Layers = append(r.Layers, []file{{Path: at, Mode: 0o755, Content: script}})
+	return r
 }
 
 func distroless(manager file) recipe {

@@ -66,7 +66,7 @@ func TestDeploy(t *testing.T) {
 }
 
 func TestEveryKindOfImageRunsOneOperator(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	require.Len(t, w.Operator().Processes(), 1)
 	for _, image := range []string{sandbox.ImageRock, sandbox.ImageOldPebble} {
 		w.Load(image)
@@ -110,7 +110,7 @@ func TestAnyNamesWork(t *testing.T) {
 }
 
 func TestANameThatIsTakenBlocks(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.Deploy("cluster-admin")
 	w.Status("blocked", "ClusterRoleBinding cluster-admin", "another application name")
 	require.Empty(t, w.Owned())

@@ -13,7 +13,7 @@ import (
 )
 
 func TestTrustIsAskedForAndNoticed(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.DeployWith(harness.AppName, standin.DeployOptions{})
 	w.Status("blocked", "juju trust training-operator --scope=cluster")
 	require.Empty(t, w.Owned())
@@ -24,7 +24,7 @@ func TestTrustIsAskedForAndNoticed(t *testing.T) {
 }
 
 func TestAFailedRolloutIsExplainedAndTheOldPodServes(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	w.Load(sandbox.ImageCrashing)
 	pod := w.Operator().Pod()
 	for _, c := range []struct {
@@ -54,7 +54,7 @@ func TestAFailedRolloutIsExplainedAndTheOldPodServes(t *testing.T) {
 
 // The sandbox enforces no limits, so the test writes what the kubelet would.
 func TestOutOfMemoryIsExplained(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.Put(`{apiVersion: v1, kind: Node, metadata: {name: elsewhere, labels: {place: elsewhere}}}`)
 	defer w.K("delete", "node", "elsewhere")
 	w.Deploy(harness.AppName, "node-selector=place=elsewhere")
@@ -72,7 +72,7 @@ func TestOutOfMemoryIsExplained(t *testing.T) {
 }
 
 func TestWebhookFailuresAreToldApart(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	silent := harness.Must(net.Listen("tcp", sandbox.NodeIP+":0"))
 	defer func() { require.NoError(t, silent.Close()) }()
 	w.Put(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: empty, namespace: %s}, spec: {selector: {no: pods}, ports: [{port: 443}]}}`, w.Model.Name))
@@ -99,7 +99,7 @@ func TestWebhookFailuresAreToldApart(t *testing.T) {
 }
 
 func TestASlowAPIServerIsWaitedOut(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	silent := harness.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer func() { require.NoError(t, silent.Close()) }()
 	w.App.RouteAPI("https://"+silent.Addr().String(), w.Operator().Secret().Data["ca.crt"])
@@ -113,7 +113,7 @@ func TestASlowAPIServerIsWaitedOut(t *testing.T) {
 
 // This comes last: the other components take a while to find the API server again.
 func TestWithTheAPIServerDown(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	require.NoError(t, w.StopAPIServer())
 	defer func() { require.NoError(t, w.StartAPIServer(w.Ctx)) }()
 	w.Hook()

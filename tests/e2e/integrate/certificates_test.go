@@ -14,7 +14,7 @@ import (
 const day = 24 * time.Hour
 
 func TestCertificatesFromARelation(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	operator, issuer := w.Operator(), w.NewIssuer()
 	traffic := w.UnderTraffic("pytorchjob", func() {
 		relation := w.Relate("certificates", "issuer")
@@ -52,7 +52,7 @@ func TestCertificatesFromARelation(t *testing.T) {
 }
 
 func TestCertificatesFromASecret(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	operator, issuer, successor := w.Operator(), w.NewIssuer(), w.NewIssuer()
 	name := operator.DNSName()
 	with := func(key, value string) map[string]string {

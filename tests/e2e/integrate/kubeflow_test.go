@@ -14,11 +14,11 @@ import (
 const meshLabels = `{"istio.io/dataplane-mode": "ambient", "istio.io/use-waypoint": "waypoint"}`
 
 func TestProfileRoles(t *testing.T) {
-	harness.Deployed(t).CheckProfileRoles(harness.V1Kinds...)
+	harness.DeployedSlim(t).CheckProfileRoles(harness.V1Kinds...)
 }
 
 func TestMalformedDataIsReportedAndFailsNoHook(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	pod := w.Operator().Pod()
 	w.PutCRD("security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies")
 	for _, c := range []struct{ endpoint, key string }{
@@ -39,7 +39,7 @@ func TestMalformedDataIsReportedAndFailsNoHook(t *testing.T) {
 }
 
 func TestServiceMesh(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	mesh, crossModel, links := w.Relate("service-mesh", "beacon"), w.Relate("require-cmr-mesh", "other"), w.Relate("dashboard-links", "dashboard")
 	require.Equal(t, standin.Bag{"policies": "[]"}, mesh.AppData())
 	require.JSONEq(t, `{"app_name": "training-operator", "juju_model_name": "`+w.Model.Name+`"}`, crossModel.AppData()["cmr_data"])
@@ -71,7 +71,7 @@ func TestServiceMesh(t *testing.T) {
 }
 
 func TestThePythonCharmsMeshObjectsAreTakenOver(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	w.PutCRD("security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies")
 	mesh := w.Relate("service-mesh", "beacon")
 	w.OK(mesh.SetRemoteAppData(w.Ctx, standin.Bag{"labels": meshLabels, "mesh_type": `"istio"`}))

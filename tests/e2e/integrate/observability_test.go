@@ -24,7 +24,7 @@ func TestAlertRulesPassPromtool(t *testing.T) {
 }
 
 func TestPrometheusScrapesTheOperator(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	metrics := w.Relate("metrics-endpoint", "prometheus")
 	require.JSONEq(t, fmt.Sprintf(`[{"metrics_path": "/metrics", "static_configs": [{"targets": ["training-operator-workload.%s.svc:8080"]}]}]`, w.Model.Name),
 		metrics.AppData()["scrape_jobs"])
@@ -62,7 +62,7 @@ func mark(w *harness.World) string {
 }
 
 func TestLogsReachLokiWithoutARestart(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.Load(sandbox.ImageRock)
 	w.Deploy(harness.AppName, "training-operator-image="+sandbox.ImageRock)
 	pod, first, second := w.Operator().Pod(), w.StartLoki(), w.StartLoki()
@@ -105,7 +105,7 @@ func TestLogsReachLokiWithoutARestart(t *testing.T) {
 }
 
 func TestLogsFromOtherImages(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	pod, loki := w.Operator().Pod(), w.StartLoki()
 	relation := w.Relate("logging", "loki")
 	w.OK(relation.AddRemoteUnit(w.Ctx, "loki/0", loki.Bag()))

@@ -14,7 +14,7 @@ import (
 const day = 24 * time.Hour
 
 func TestTenRotationsFailNoSubmission(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, operator := w.StartJob("pytorchjob"), w.Operator()
 	traffic := w.UnderTraffic("pytorchjob", func() {
 		for i := range 10 {
@@ -45,7 +45,7 @@ func issuedAgo(name string, ca, serving time.Duration) func(map[string][]byte) {
 }
 
 func TestOrdinaryHooksRenewCertificates(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, operator := w.StartJob("pytorchjob"), w.Operator()
 	for _, c := range []struct {
 		name        string
@@ -74,7 +74,7 @@ func TestOrdinaryHooksRenewCertificates(t *testing.T) {
 }
 
 func TestBrokenCertificatesAreMended(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, operator := w.StartJob("pytorchjob"), w.Operator()
 	name := operator.DNSName()
 	edit := func(edit func(map[string][]byte)) func() { return func() { operator.EditSecret(edit) } }
@@ -121,7 +121,7 @@ func TestBrokenCertificatesAreMended(t *testing.T) {
 }
 
 func TestACutOffRotationIsFinishedByTheNextLeader(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.DeployWith(harness.AppName, standin.DeployOptions{Trust: true, Units: 2})
 	job, operator := w.StartJob("pytorchjob"), w.Operator()
 	// The charm logs each write as soon as it is made.

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,7 +11,7 @@ import (
 )
 
 func TestASecondApplicationWaitsItsTurn(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job := w.StartJob("pytorchjob")
 	second := w.In(t)
 	second.Model = w.AddModel(harness.Unique("other"))
@@ -31,7 +32,7 @@ func TestASecondApplicationWaitsItsTurn(t *testing.T) {
 }
 
 func TestAnOperatorWithoutJujuIsNotOverwritten(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.Namespace("upstream")
 	w.Put(`
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: training-operator}}
@@ -58,12 +59,16 @@ func TestAnOperatorWithoutJujuIsNotOverwritten(t *testing.T) {
 
 	w.K("-n", "upstream", "delete", "deployment", "theirs")
 	w.Hook()
+	w.Status("blocked", "ClusterRoleBinding training-operator exists and is someone else's")
+	_, advice, _ := strings.Cut(w.App.Status().Message, "kubectl ")
+	w.K(strings.Fields(advice)...)
+	w.Hook()
 	w.Active()
 	require.Len(t, w.Operator().Webhooks(), 5, "the departed owner's webhook is gone")
 }
 
 func TestLifeBesideMPIOperator(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.PutCRD("kubeflow.org", "v2beta1", "MPIJob", "mpijobs")
 	theirs := w.Metadata("", kube.CRD)[kube.CRD.Ref("", "mpijobs.kubeflow.org")]
 	w.Deploy(harness.AppName)

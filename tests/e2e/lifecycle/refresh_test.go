@@ -78,7 +78,7 @@ func TestRefreshFromThePythonCharm(t *testing.T) {
 }
 
 func TestARefreshThatBlocksStillLosesNoJob(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.InstallPython(harness.AppName, "1.9")
 	job := w.StartJob("pytorchjob")
 	w.K("patch", "crd", "tfjobs.kubeflow.org", "--type=json", "-p",
@@ -96,7 +96,7 @@ func TestARefreshThatBlocksStillLosesNoJob(t *testing.T) {
 }
 
 func TestRefreshFromTheSidecarCharm(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.InstallPython(harness.AppName, "1.7")
 	w.Until("the old charm's CRD is served", func() error { return w.Submit("pytorchjob") })
 	stored := w.Create(w.Example("pytorchjob"))
@@ -180,7 +180,7 @@ func TestRefreshBetweenOurRevisions(t *testing.T) {
 }
 
 func TestRollingBackToThePythonCharmAndOnAgain(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job := w.StartJob("pytorchjob")
 	w.ApplyPython("1.9")
 	w.K("rollout", "status", "deployment", harness.AppName, "--timeout=90s")

@@ -12,7 +12,7 @@ import (
 )
 
 func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.DeployWith(harness.AppName, standin.DeployOptions{Trust: true, Units: 2})
 	job := w.StartJob("pytorchjob")
 	// The last unit out is a follower.
@@ -43,7 +43,7 @@ func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
 }
 
 func TestRemovalWithoutRights(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job := w.StartJob("pytorchjob")
 	require.NoError(t, w.App.SetRights(w.Ctx, false))
 	w.OK(w.App.Remove(w.Ctx))

@@ -12,7 +12,7 @@ import (
 )
 
 func TestReplicas(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, first := w.StartJob("pytorchjob"), w.Operator().Pod()
 	w.Set("replicas=2")
 	w.Active()
@@ -39,7 +39,7 @@ func TestReplicas(t *testing.T) {
 }
 
 func TestUnits(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, pod := w.StartJob("pytorchjob"), w.Operator().Pod()
 
 	require.Empty(t, w.Requests(func() { w.OK(w.App.ScaleTo(w.Ctx, 3)) }))

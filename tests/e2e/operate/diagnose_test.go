@@ -13,7 +13,7 @@ import (
 )
 
 func TestDiagnose(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.Load(sandbox.ImageRock)
 	w.Deploy(harness.AppName, "training-operator-image="+sandbox.ImageRock, "protect-crds=false")
 	var healthy standin.ActionResult

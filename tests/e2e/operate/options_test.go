@@ -82,7 +82,7 @@ func initImages(pods []corev1.Pod) []string {
 }
 
 func TestABadValueBlocksAndChangesNothing(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	for _, option := range []string{
 		"job-kinds=pytorch", "job-kinds=,", "replicas=0", "memory-limit=512m", "log-level=loud", "controller-threads=-1",
 		"gang-scheduler=x --namespace=kube-system", "watch-namespace=a\nservices: {evil: {command: sh}}",
@@ -99,7 +99,7 @@ func TestABadValueBlocksAndChangesNothing(t *testing.T) {
 }
 
 func TestDisablingAKind(t *testing.T) {
-	w := harness.Deployed(t)
+	w := harness.DeployedSlim(t)
 	job, old := w.StartJob("tfjob"), w.Create(w.Example("mpijob"))
 
 	traffic := w.UnderTraffic("pytorchjob", func() { w.Set("job-kinds= PyTorchJob ,\r\nJAXJOB,\n") })

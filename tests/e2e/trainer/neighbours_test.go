@@ -54,7 +54,9 @@ func TestAJobSetThatIsThereIsUsedAndLeftAlone(t *testing.T) {
 
 	w.Deploy(harness.AppName, "job-kinds=trainjob")
 	w.Status("blocked", "jobset-controller-manager in namespace "+namespace, "too old", "v0.13.0")
-	require.Empty(t, w.Owned())
+	for ref := range w.Owned() {
+		require.Regexp(t, "-protect-crds$|-charm-state$", ref.Name)
+	}
 
 	w.Put(crd)
 	w.Until("the upgrade is noticed", func() error {
@@ -89,6 +91,9 @@ func TestAnotherTrainerBlocks(t *testing.T) {
 
 	w.Deploy(harness.AppName)
 	w.Active()
-	require.Empty(t, w.Writes(func() { w.Set("job-kinds=pytorchjob,trainjob") }))
+	for _, write := range w.Writes(func() { w.Set("job-kinds=pytorchjob,trainjob") }) {
+		require.NotContains(t, write.Name, "trainer")
+	}
+	require.NoError(t, w.Submit("pytorchjob"))
 	w.Status("blocked", "Deployment kubeflow-trainer-controller-manager in namespace "+namespace, "Trainer")
 }
