@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/yaml"
 
 	"training-operator/internal/config"
@@ -43,12 +44,18 @@ func Load(files fs.FS) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, file := range paths {
-		c, err := r.load(file)
-		if err != nil {
-			return nil, fmt.Errorf("cannot load %s: %w", file, err)
-		}
-		r.Components = append(r.Components, c)
+	var group errgroup.Group
+	r.Components = make([]*Component, len(paths))
+	for i, file := range paths {
+		group.Go(func() (err error) {
+			if r.Components[i], err = r.load(file); err != nil {
+				return fmt.Errorf("cannot load %s: %w", file, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
 	slices.SortStableFunc(r.Components, func(a, b *Component) int { return a.Order - b.Order })
 	for i, c := range r.Components {

@@ -2,12 +2,15 @@ package workload
 
 import (
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
@@ -78,12 +81,14 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 		}
 	}
 	slices.Sort(files)
+	var group errgroup.Group
+	var deployment kube.Object
+	group.Go(func() (err error) { deployment, err = r.deployment(v); return })
 	objects, err := r.objects(in.Component, v, files...)
-	if err != nil {
+	if err = errors.Join(err, group.Wait()); err != nil {
 		return nil, err
 	}
-	deployment, err := r.deployment(v)
-	return append(objects, deployment), err
+	return append(objects, deployment), nil
 }
 
 // UserRoles returns the roles that Kubeflow adds to those of its profiles.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -54,42 +55,49 @@ func (r Renderer) labels(c *Component) map[string]string {
 
 const versionLabel = "app.kubernetes.io/version"
 
-// parse renders templates into manifests.
-func (r Renderer) parse(data any, files ...string) ([]*unstructured.Unstructured, error) {
+// parse renders a template into manifests.
+func (r Renderer) parse(data any, file string) ([]*unstructured.Unstructured, error) {
+	text, err := r.Registry.expand(file, data)
+	if err != nil {
+		return nil, err
+	}
 	var contents []*unstructured.Unstructured
-	for _, file := range files {
-		text, err := r.Registry.expand(file, data)
+	// Values are quoted onto one line, so only the template can start a document.
+	for document := range strings.SplitSeq(text, "\n---\n") {
+		if !strings.Contains(document, "apiVersion") {
+			continue
+		}
+		content, err := kube.Parse([]byte(document))
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("cannot render %s: %w", file, err)
 		}
-		// Values are quoted onto one line, so only the template can start a document.
-		for document := range strings.SplitSeq(text, "\n---\n") {
-			if !strings.Contains(document, "apiVersion") {
-				continue
-			}
-			content, err := kube.Parse([]byte(document))
-			if err != nil {
-				return nil, fmt.Errorf("cannot render %s: %w", file, err)
-			}
-			contents = append(contents, content)
-		}
+		contents = append(contents, content)
 	}
 	return contents, nil
 }
 
 // objects renders templates as objects of a component, or with nil of the charm.
 func (r Renderer) objects(c *Component, data any, files ...string) ([]kube.Object, error) {
-	contents, err := r.parse(data, files...)
-	if err != nil {
+	// Every hook renders everything, and waits for nothing else meanwhile.
+	var group errgroup.Group
+	objects := make([][]kube.Object, len(files))
+	for i, file := range files {
+		group.Go(func() error {
+			contents, err := r.parse(data, file)
+			for _, content := range contents {
+				object, err := r.object(c, content)
+				if err != nil {
+					return err
+				}
+				objects[i] = append(objects[i], object)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	objects := make([]kube.Object, len(contents))
-	for i, content := range contents {
-		if objects[i], err = r.object(c, content); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
+	return slices.Concat(objects...), nil
 }
 
 // admissionKinds would go on refusing requests after the model has gone.
