@@ -99,8 +99,8 @@ func (p *planner) reportVerdict(in workload.Instance, ref kube.Ref, v verdict) {
 		p.report(condition.Condition{Reason: condition.UsersObject, Component: in, Object: ref})
 	case v == foreign:
 		clash := condition.Condition{Reason: condition.NameClash, Component: in, Object: ref}
-		// Upstream's names cannot be avoided, and a cluster-wide one may be left from an earlier installation.
-		if !strings.HasPrefix(ref.Name, p.desired.App.Name) || ref.Namespace == "" {
+		// Only what bears one of upstream's names may be left from an earlier installation.
+		if !strings.HasPrefix(ref.Name, p.desired.App.Name) || ref.Namespace == "" && ref.Name == in.ClusterRole {
 			clash.Want = AdoptAnnotation
 		}
 		p.report(clash)
