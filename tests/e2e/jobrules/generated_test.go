@@ -223,6 +223,8 @@ func TestGeneratedJobsLeaveTheControllersRunning(t *testing.T) {
 	for _, s := range []shape{unreadableMPIJob, elasticMaster} {
 		require.Contains(t, refusal(try(w, newJob(w, s.kind, s.edits...))), s.words, "while no pod answers")
 	}
+	// An old pod may still answer, and then leave a gap.
+	w.Drained()
 	for _, kind := range jobKinds {
 		w.Until("the webhooks answer", func() error { return try(w, newJob(w, kind)) })
 	}
