@@ -170,7 +170,10 @@ func TestRefreshBetweenOurRevisions(t *testing.T) {
 		crd.Versions = []string{"v2"}
 		return strings.Replace(manifest, `"name":"v1"`, `"name":"v2"`, 1)
 	})
-	require.Empty(t, w.Writes(func() { w.OK(w.App.Refresh(w.Ctx, dropping, standin.RefreshOptions{})) }))
+	for _, write := range w.Writes(func() { w.OK(w.App.Refresh(w.Ctx, dropping, standin.RefreshOptions{})) }) {
+		require.Equal(t, kube.CRD.Resource, write.Resource, "only the other CRDs follow the revision")
+		require.NotEqual(t, "pytorchjobs.kubeflow.org", write.Name)
+	}
 	w.Status("blocked", "pytorchjobs.kubeflow.org", "stored version v1", "would drop")
 
 	w.Refresh(standin.RefreshOptions{})

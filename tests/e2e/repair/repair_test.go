@@ -167,15 +167,13 @@ func TestNoWriteFollowsTheLossOfLeadership(t *testing.T) {
 			require.Contains(t, harness.Must(u.RunAction(w.Ctx, "purge-crds", nil)).Failure, "leader")
 		},
 	} {
-		// The unit is told that it leads when it starts, and no longer once it has looked at the cluster.
+		// The unit is told that it leads, and is then held up until that answer is too old to go by.
 		unit := w.App.Unit(1)
 		unit.AlsoLead(true)
-		asked := 0
 		w.App.OnToolCall(func(call standin.ToolCall) error {
-			if call.Tool == "is-leader" {
-				if asked++; asked > 1 {
-					unit.AlsoLead(false)
-				}
+			if call.Tool == "config-get" {
+				time.Sleep(11 * time.Second)
+				unit.AlsoLead(false)
 			}
 			return nil
 		})
