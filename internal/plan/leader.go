@@ -147,12 +147,16 @@ func (p *planner) checkLeader(c *Component) {
 	}
 }
 
+func (c *Component) noLeader() condition.Condition {
+	found := c.condition(condition.NoLeader)
+	found.Object, found.Detail = c.Ref(kube.Lease, c.Component.Lease), c.Holder()
+	return found
+}
+
 func (p *planner) awaitElection(c *Component, crash *kube.Fault) {
 	lastChance := slices.MaxFunc([]time.Time{c.Began(), c.renewed(), p.history.LastRepair, p.history.Began.Add(5*time.Second - electionTime)}, time.Time.Compare)
 	// The second bound is for a stranger that goes on renewing the Lease.
 	overdue := p.since(lastChance) > electionTime || p.since(c.Began()) > rolloutTime && p.since(p.history.Began) > 2*electionTime
-	noLeader := c.condition(condition.NoLeader)
-	noLeader.Object, noLeader.Detail = c.Ref(kube.Lease, c.Component.Lease), c.Holder()
 	switch {
 	case !overdue && c.Lease == nil:
 		p.wait(c.condition(condition.AwaitingLease))
@@ -161,7 +165,7 @@ func (p *planner) awaitElection(c *Component, crash *kube.Fault) {
 	case crash != nil && c.Lease != nil:
 		p.report(p.explain(c, crash))
 	default:
-		p.report(noLeader)
+		p.report(c.noLeader())
 	}
 }
 

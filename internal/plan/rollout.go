@@ -119,6 +119,10 @@ func (p *planner) checkRollout(c *Component) {
 
 // explain adds to a fault what its remedy depends on.
 func (p *planner) explain(c *Component, fault *kube.Fault) condition.Condition {
+	// A controller whose Lease was deleted, and cannot be made again, exits for want of it.
+	if c.Lease == nil && fault.Cause == kube.Crashed && strings.Contains(pebble.CrashLine(fault.Detail), "leader election lost") {
+		return c.noLeader()
+	}
 	found := c.condition(condition.PodFault)
 	found.Fault, found.Value = fault, c.ImageIn(p.Renderer.Config)
 	for _, pod := range c.ReadyPods() {
