@@ -10,7 +10,7 @@ import (
 )
 
 // allOr returns every scenario in the whole run. The sample has time for each
-// only once: a change of job-kinds is in the walk.
+// only once: a change of job-kinds is in the walk, and Trainer v2 is left out.
 func allOr(sampled ...*scenario) []*scenario {
 	if whole {
 		return []*scenario{install, refresh, rotation, kindsChange, trainer, removal}
@@ -21,7 +21,7 @@ func allOr(sampled ...*scenario) []*scenario {
 // TestChained has one hook after another meet a fault at the next request that
 // has not had it yet.
 func TestChained(t *testing.T) {
-	for _, s := range allOr(install, rotation, trainer, removal) {
+	for _, s := range allOr(install, rotation, removal) {
 		t.Run(s.name, func(t *testing.T) {
 			if !whole {
 				r := s.start(t)
