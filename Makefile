@@ -13,9 +13,11 @@ images: ## List every image that an air-gapped install needs
 	@go run ./internal/cmd/images
 
 # Each package under tests/ boots a cluster of its own, and mostly waits: three at a time suit two cores.
+# The refresh test replaces six pods under traffic, and needs the cores to do so within their grace period.
 test: unit charm ## Run the unit and end-to-end tests
 	$(SANDBOX) setup all
-	SANDBOX_CHARM=$(abspath $(CHARM)) go test -count=1 -p 3 -timeout 60m ./tests/...
+	SANDBOX_CHARM=$(abspath $(CHARM)) go test -count=1 -p 3 -timeout 60m $$(go list ./tests/... | grep -v /e2e/upgrade)
+	SANDBOX_CHARM=$(abspath $(CHARM)) go test -count=1 -timeout 60m ./tests/e2e/upgrade
 
 test-juju: charm ## Test with the juju and kubectl on PATH; see docs/first-run.md
 	go test ./tests/juju -count=1 -v -timeout 150m -charm $(abspath $(CHARM)) -arch $(ARCH) -tracks '$(TRACKS)'
