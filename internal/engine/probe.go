@@ -105,6 +105,11 @@ func isCRDTerminating(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "while custom resource definition is terminating")
 }
 
+// awaitsCollection picks out a webhook's objection to what the last probe left, which the garbage collector has yet to take.
+func awaitsCollection(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "exists but is owned by another object")
+}
+
 func isCondition(err error) bool { return errors.As(err, new(condition.Condition)) }
 
 // mayBeSettling leaves out the errors that the client has already retried.
@@ -158,7 +163,7 @@ func (e *Engine) probeJob(ctx context.Context, r workload.Renderer, c *plan.Comp
 func (e *Engine) judge(c *plan.Component, kind workload.JobKind, err error) error {
 	switch {
 	// The name is checked last, so a job that has the probe's was admitted too.
-	case err == nil || apierrors.IsAlreadyExists(err):
+	case err == nil || apierrors.IsAlreadyExists(err) || awaitsCollection(err):
 		return nil
 	// The plan reports that.
 	case isCRDTerminating(err) && c.ExternalOwner == nil:

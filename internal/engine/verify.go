@@ -48,7 +48,7 @@ func (r *run) createProbe(ctx context.Context, view *View, c *plan.Component, ki
 	} else if manifest == nil {
 		return errNoProbe
 	}
-	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); isCRDTerminating(err) {
+	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); isCRDTerminating(err) || awaitsCollection(err) {
 		return errNoProbe
 	} else if !apierrors.IsAlreadyExists(err) {
 		return r.judge(c, kind, err)
