@@ -10,7 +10,7 @@ import (
 
 // example returns the example PyTorchJob with a name, and other pairs of old and new text.
 func (m model) example(name string, edits ...string) string {
-	text, err := os.ReadFile("../../examples/pytorchjob.yaml")
+	text, err := os.ReadFile("../harness/fixtures/pytorchjob.yaml")
 	require.NoError(m.t, err)
 	return strings.NewReplacer(append(edits, "hello-pytorch", name)...).Replace(string(text))
 }

@@ -51,7 +51,7 @@ var (
 // useStandIn puts the stand-in's juju and the sandbox's kubectl on PATH.
 func useStandIn(t *testing.T) {
 	c := sandbox.Get(t)
-	stage, *charm = &harness.World{Cluster: c, T: t, Ctx: t.Context(), Jobs: "default"}, c.Charm
+	stage, *charm = &harness.World{Cluster: c, Charm: c.Charm, T: t, Ctx: t.Context(), Jobs: "default"}, c.Charm
 	t.Setenv("PATH", c.WorkDir+":"+filepath.Dir(c.Programs["kubectl"])+":"+os.Getenv("PATH"))
 	for _, variable := range c.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "KUBE") {
