@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -157,8 +156,7 @@ func IsUnauthorized(err error) bool {
 // IsPolicyRefusal reports whether an admission policy, a webhook or a quota
 // turned a request down, as opposed to the request being invalid.
 func IsPolicyRefusal(err error) bool {
-	return err != nil && slices.ContainsFunc([]string{"denied request", "denied the request", "exceeded quota", "failed quota", "unknown for quota", "violates PodSecurity"},
-		func(words string) bool { return strings.Contains(err.Error(), words) })
+	return err != nil && ContainsAny(err.Error(), "denied request", "denied the request", "exceeded quota", "failed quota", "unknown for quota", "violates PodSecurity")
 }
 
 // IsMalformed reports whether an apply failed because its manifest does not fit the kind.

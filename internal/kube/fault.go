@@ -81,7 +81,8 @@ func (r Rollout) event(pod corev1.Pod, reasons ...string) (message string) {
 	return message
 }
 
-func containsAny(text string, parts ...string) bool {
+// ContainsAny reports whether a message has any of the parts. Kubernetes tells many causes apart only in words.
+func ContainsAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
@@ -120,7 +121,7 @@ func (r Rollout) schedulingFault(pod corev1.Pod) *Fault {
 		}
 		fault := &Fault{Cause: Unschedulable, Detail: c.Message, Patience: shortPatience}
 		if r.event(pod, "TriggeredScaleUp", "Nominated") != "" || pod.Status.NominatedNodeName != "" ||
-			containsAny(c.Message, "were unschedulable", "no nodes available", "node.kubernetes.io/", "uninitialized", "not-ready", "free ports") {
+			ContainsAny(c.Message, "were unschedulable", "no nodes available", "node.kubernetes.io/", "uninitialized", "not-ready", "free ports") {
 			fault.Patience = longPatience
 		}
 		return fault
@@ -153,7 +154,7 @@ func waitingFault(w *corev1.ContainerStateWaiting) *Fault {
 	switch w.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed":
 		fault := &Fault{Cause: CannotPull, Detail: w.Message}
-		if containsAny(w.Message, "toomanyrequests", "Too Many Requests", "Service Unavailable", "Bad Gateway", "handshake timeout", "pull QPS") {
+		if ContainsAny(w.Message, "toomanyrequests", "Too Many Requests", "Service Unavailable", "Bad Gateway", "handshake timeout", "pull QPS") {
 			fault.Patience = longPatience
 		}
 		return fault
@@ -188,7 +189,7 @@ func (r Rollout) LastFailure(pod corev1.Pod, c corev1.ContainerStatus) *Fault {
 		fault.Cause, fault.Detail = CannotStart, ended.Message
 	default:
 		// A controller exits if the API server is slow to answer as it starts, or to offer a new CRD.
-		if c.RestartCount <= 1 && containsAny(fault.Detail, "failed to get server groups", "failed to get API group", "failed to get restmapping", "no matches for kind") {
+		if c.RestartCount <= 1 && ContainsAny(fault.Detail, "failed to get server groups", "failed to get API group", "failed to get restmapping", "no matches for kind") {
 			fault.Patience = 3 * shortPatience
 		}
 	}

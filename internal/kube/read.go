@@ -109,24 +109,3 @@ func (c *Client) ListMeta(ctx context.Context, kind Kind, namespace, selector st
 	}
 	return found, nil
 }
-
-// Each visits every object of a kind, a page at a time, until visit returns
-// false. An empty namespace means all.
-func Each[T any](ctx context.Context, c *Client, kind Kind, namespace string, visit func(T) bool) error {
-	query := url.Values{"limit": {pageSize}}
-	for {
-		list, err := read[page[T]](ctx, c, kind.Ref(namespace, ""), acceptJSON, query)
-		if list == nil {
-			return err
-		}
-		for _, item := range list.Items {
-			if !visit(item) {
-				return nil
-			}
-		}
-		if list.Metadata.Continue == "" {
-			return nil
-		}
-		query.Set("continue", list.Metadata.Continue)
-	}
-}

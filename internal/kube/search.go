@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"net/url"
 )
 
@@ -11,7 +12,7 @@ type Selector struct {
 	Labels, Fields string
 }
 
-// Search is Each for the objects that match a selector. It stops at visit's first error.
+// Search visits the objects that match a selector, a page at a time. It stops at visit's first error.
 func Search[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit func(*T) error) error {
 	query := url.Values{"limit": {pageSize}, "labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}
 	for {
@@ -29,4 +30,20 @@ func Search[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit 
 		}
 		query.Set("continue", list.Metadata.Continue)
 	}
+}
+
+var errStopped = errors.New("the visitor has seen enough")
+
+// Each is Search for every object of a kind, until visit returns false. An empty namespace means all.
+func Each[T any](ctx context.Context, c *Client, kind Kind, namespace string, visit func(T) bool) error {
+	err := Search(ctx, c, kind, Selector{Namespace: namespace}, func(item *T) error {
+		if !visit(*item) {
+			return errStopped
+		}
+		return nil
+	})
+	if errors.Is(err, errStopped) {
+		return nil
+	}
+	return err
 }

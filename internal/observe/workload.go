@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"training-operator/internal/kube"
 	"training-operator/internal/snapshot"
@@ -173,8 +174,13 @@ func (o *Observer) notePod(pod corev1.Pod) {
 // catches a pod's last status, which is listed too briefly for a poll to see.
 // If it fails, the Lease of a pod that has ended is left to expire.
 func (o *Observer) WatchPods(ctx context.Context, changed chan<- struct{}) {
+	pods := kube.Selection{Kind: kube.Pod, Namespace: o.App.Model, Labels: workload.PodLabel}
 	for ctx.Err() == nil {
-		_ = kube.Watch(ctx, o.Client, kube.Pod, o.App.Model, workload.PodLabel, func(_ bool, pod corev1.Pod) {
+		// From version 0, the watch starts with the pods that exist.
+		_ = kube.Follow(ctx, o.Client, pods, "0", func(event watch.EventType, pod corev1.Pod) {
+			if event == watch.Bookmark {
+				return
+			}
 			o.notePod(pod)
 			select {
 			case changed <- struct{}{}:

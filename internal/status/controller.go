@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"training-operator/internal/condition"
@@ -63,10 +62,6 @@ func invalidJobs(c condition.Condition) string {
 	return text + "; have its owner correct it, or delete it and so lose that job"
 }
 
-func containsAny(text string, parts ...string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
-}
-
 // podFault puts the cause and the remedy first, since Kubernetes' own words can be long.
 func podFault(c condition.Condition) string {
 	in, fault := c.Component, c.Fault
@@ -75,7 +70,7 @@ func podFault(c condition.Condition) string {
 		return fmt.Sprintf("container %s, which was added to the %s pod, does not run; see whatever injects it, or deployment-patch: %s", fault.Container, in.Title, pebble.CrashLine(fault.Detail))
 	}
 	// A rollout needs room for a second pod.
-	if c.Serving && containsAny(fault.Detail, "exceeded quota", "Insufficient", "Too many pods") {
+	if c.Serving && kube.ContainsAny(fault.Detail, "exceeded quota", "Insufficient", "Too many pods") {
 		return fmt.Sprintf("there is no room for the %s pod that a rollout surges by; make room, or replace it with a gap by deployment-patch={all: {spec: {strategy: {type: Recreate}}}}: %s", in.Title, fault.Detail)
 	}
 	switch fault.Cause {
@@ -115,7 +110,7 @@ func admissionRemedy(refusal string) string {
 	switch {
 	case strings.Contains(refusal, "PriorityClass"):
 		return "create the PriorityClass, or correct priority-class"
-	case containsAny(refusal, "must specify", "per Container", "per Pod", "ratio"):
+	case kube.ContainsAny(refusal, "must specify", "per Container", "per Pod", "ratio"):
 		return "set cpu-limit, memory-limit and the requests to what its quota or LimitRange demands"
 	case strings.Contains(refusal, "quota"):
 		return "raise the quota, or lower the requests or replicas"
@@ -129,26 +124,26 @@ func admissionRemedy(refusal string) string {
 func webhookFailure(c condition.Condition, name string) juju.Status {
 	text := c.Err.Error()
 	switch {
-	case containsAny(text, "proxyconnect", `": Forbidden`, `": Bad Gateway`, `": Service Unavailable`, `": Gateway Time`, "Proxy Authentication"):
+	case kube.ContainsAny(text, "proxyconnect", `": Forbidden`, `": Bad Gateway`, `": Service Unavailable`, `": Gateway Time`, "Proxy Authentication"):
 		return blocked("the API server calls webhook %s through its proxy; add .svc to its NO_PROXY", name)
-	case containsAny(text, "x509:", "tls:"):
+	case kube.ContainsAny(text, "x509:", "tls:"):
 		return blocked("the certificate of webhook %s is not trusted by the API server; run the diagnose action", name)
-	case containsAny(text, "Address is not allowed", "address is not allowed"):
+	case kube.ContainsAny(text, "Address is not allowed", "address is not allowed"):
 		return blocked("the API server may not call the pod address of webhook %s; set host-network=true", name)
-	case containsAny(text, "No agent available", "konnectivity"):
+	case kube.ContainsAny(text, "No agent available", "konnectivity"):
 		return waiting("the API server has no tunnel to the nodes for webhook %s; check its konnectivity agents", name)
-	case containsAny(text, "no such host", "server misbehaving"):
+	case kube.ContainsAny(text, "no such host", "server misbehaving"):
 		return blocked("the API server cannot resolve the address of webhook %s; check its DNS and NO_PROXY", name)
-	case containsAny(text, "no endpoints", "connection refused", `" not found`):
+	case kube.ContainsAny(text, "no endpoints", "connection refused", `" not found`):
 		if in := c.Component; in.Component != nil && strings.Contains(text, "https://") && !strings.Contains(text, "."+in.Model+".svc") {
 			return waiting("webhook %s has no endpoints, and is not the charm's; start its server, or delete its webhook configuration if that was uninstalled", name)
 		}
 		return waiting("webhook %s has no endpoints: its Service leads to no ready pod; run the diagnose action", name)
-	case containsAny(text, "deadline exceeded", "timeout:", "i/o timeout", "Timeout", "no route to host", "unreachable"):
+	case kube.ContainsAny(text, "deadline exceeded", "timeout:", "i/o timeout", "Timeout", "no route to host", "unreachable"):
 		return blocked("network time-out calling webhook %s; let the API server reach the pod's webhook port (firewall, NetworkPolicy, mesh), or set host-network=true", name)
-	case containsAny(text, "EOF", "connection reset"):
+	case kube.ContainsAny(text, "EOF", "connection reset"):
 		return blocked("the connection to webhook %s is cut; exempt its port from the mesh's mutual TLS, or see the pod's log", name)
-	case containsAny(text, "could not find the requested resource"):
+	case kube.ContainsAny(text, "could not find the requested resource"):
 		return blocked("the pod has no handler for webhook %s; use an image that supports this kind, or take it out of job-kinds", name)
 	}
 	return blocked("webhook %s fails; run the diagnose action: %s", name, text)
