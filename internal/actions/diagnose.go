@@ -251,7 +251,7 @@ func (d *diagnosis) admission(ctx context.Context) error {
 
 func (d *diagnosis) leader(_ context.Context, c *plan.Component) error {
 	if c.Component.Lease != "" && !c.HasLeader() {
-		return condition.Condition{Reason: condition.NoLeader, Component: c.Instance, Object: c.Ref(kube.Lease, c.Component.Lease)}
+		return c.NoLeader()
 	}
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"training-operator/internal/juju"
 	"training-operator/internal/kube"
 	"training-operator/internal/plan"
-	"training-operator/internal/snapshot"
 	"training-operator/internal/workload"
 )
 
@@ -57,10 +56,8 @@ func openJobs(ctx context.Context, s *hook.Session) (*jobs.Cluster, error) {
 // run while newer ones are invalid. Before any were, the valid ones must do.
 func optionsInEffect(ctx context.Context, s *hook.Session, client *kube.Client) (config.Config, error) {
 	state, err := kube.Get[corev1.Secret](ctx, client, s.App().StateRef())
-	if accepted := plan.AcceptedOptions(s.App(), &snapshot.Snapshot{State: state}); accepted != nil {
-		if cfg, err := config.Parse(accepted, s.Registry.Choices(s.App(), s.Catalog.Index)); err == nil {
-			return cfg, nil
-		}
+	if cfg, ok := plan.AcceptedConfig(plan.Desired{App: s.App(), Registry: s.Registry, Catalog: s.Catalog}, state); ok {
+		return cfg, nil
 	}
 	return s.Config, err
 }

@@ -147,7 +147,8 @@ func (p *planner) checkLeader(c *Component) {
 	}
 }
 
-func (c *Component) noLeader() condition.Condition {
+// NoLeader is the condition of a component whose Lease none of its pods holds.
+func (c *Component) NoLeader() condition.Condition {
 	found := c.condition(condition.NoLeader)
 	found.Object, found.Detail = c.Ref(kube.Lease, c.Component.Lease), c.Holder()
 	return found
@@ -165,7 +166,7 @@ func (p *planner) awaitElection(c *Component, crash *kube.Fault) {
 	case crash != nil && c.Lease != nil:
 		p.report(p.explain(c, crash))
 	default:
-		p.report(c.noLeader())
+		p.report(c.NoLeader())
 	}
 }
 

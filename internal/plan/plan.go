@@ -74,7 +74,7 @@ type planner struct {
 }
 
 func newPlanner(d Desired, cfg config.Config, s *snapshot.Snapshot, h History, now time.Time) *planner {
-	p := &planner{desired: d, snap: s, history: h, now: now, owned: s.Owned(d.App), stored: readState(d.App, s), wanted: map[kube.Ref]bool{}}
+	p := &planner{desired: d, snap: s, history: h, now: now, owned: s.Owned(d.App), stored: readState(d.App, s.State), wanted: map[kube.Ref]bool{}}
 	p.Renderer = workload.Renderer{App: d.App, ModelUUID: d.ModelUUID, Registry: d.Registry, Catalog: d.Catalog, Config: cfg, Cluster: s.Cluster}
 	p.Needed = kube.Inventory{}
 	return p
@@ -105,7 +105,7 @@ func Next(d Desired, s *snapshot.Snapshot, h History, now time.Time) *Plan {
 		}
 	}
 	needed := p.Needed
-	if accepted, err := config.Parse(p.stored.Options, d.Registry.Choices(d.App, d.Catalog.Index)); err == nil {
+	if accepted, ok := AcceptedConfig(d, s.State); ok {
 		p = newPlanner(d, accepted, s, h, now)
 		p.Fallback, p.Needed = true, needed
 		p.planAll()

@@ -121,7 +121,7 @@ func (p *planner) checkRollout(c *Component) {
 func (p *planner) explain(c *Component, fault *kube.Fault) condition.Condition {
 	// A controller whose Lease was deleted, and cannot be made again, exits for want of it.
 	if c.Lease == nil && fault.Cause == kube.Crashed && strings.Contains(pebble.CrashLine(fault.Detail), "leader election lost") {
-		return c.noLeader()
+		return c.NoLeader()
 	}
 	found := c.condition(condition.PodFault)
 	found.Fault, found.Value = fault, c.ImageIn(p.Renderer.Config)

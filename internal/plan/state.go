@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"training-operator/internal/condition"
+	"training-operator/internal/config"
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
-	"training-operator/internal/snapshot"
 	"training-operator/internal/workload"
 )
 
@@ -31,17 +33,18 @@ type state struct {
 }
 
 // readState treats what it cannot read as absent: all of it is found out again.
-func readState(app workload.App, s *snapshot.Snapshot) state {
+func readState(app workload.App, secret *corev1.Secret) state {
 	var stored state
-	if s.State == nil || !kube.AppliedByCharm(app.StateRef(), &s.State.ObjectMeta) || json.Unmarshal(s.State.Data[stateKey], &stored) != nil {
+	if secret == nil || !kube.AppliedByCharm(app.StateRef(), &secret.ObjectMeta) || json.Unmarshal(secret.Data[stateKey], &stored) != nil {
 		return state{}
 	}
 	return stored
 }
 
-// AcceptedOptions returns the options that were last in effect, or nil.
-func AcceptedOptions(app workload.App, s *snapshot.Snapshot) json.RawMessage {
-	return readState(app, s).Options
+// AcceptedConfig returns the options that were last in effect, if any were.
+func AcceptedConfig(d Desired, secret *corev1.Secret) (config.Config, bool) {
+	cfg, err := config.Parse(readState(d.App, secret).Options, d.Registry.Choices(d.App, d.Catalog.Index))
+	return cfg, err == nil
 }
 
 // compact spells JSON as it will be stored.
