@@ -29,6 +29,8 @@ type diagnosis struct {
 	*hook.Session
 	engine *engine.Engine
 	view   *engine.View
+	// stranded is nil until strandedJobs has paged through the jobs.
+	stranded []condition.Condition
 }
 
 type link struct {
@@ -282,7 +284,10 @@ func (d *diagnosis) jobs(ctx context.Context) error {
 
 // strandedJobs counts the unfinished jobs of the kinds that are disabled, and that nobody else runs.
 func (d *diagnosis) strandedJobs(ctx context.Context) ([]condition.Condition, error) {
-	var found []condition.Condition
+	if d.stranded != nil {
+		return d.stranded, nil
+	}
+	found := []condition.Condition{}
 	for _, kind := range d.view.Disabled {
 		count, err := d.engine.Unfinished(ctx, kind.Kind)
 		if err != nil {
@@ -291,7 +296,8 @@ func (d *diagnosis) strandedJobs(ctx context.Context) ([]condition.Condition, er
 			found = append(found, condition.Condition{Reason: condition.UnfinishedJobs, Object: kind.Ref("", ""), Value: kind.Option, Count: count})
 		}
 	}
-	return found, nil
+	d.stranded = slices.Clip(found)
+	return d.stranded, nil
 }
 
 // integrations covers what keeps the charm from being active while jobs are admitted.

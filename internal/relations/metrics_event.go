@@ -26,10 +26,16 @@ type scraperEvent struct {
 }
 
 func (s *Set) scraperEvent(ctx context.Context, id string) (scraperEvent, error) {
-	var event scraperEvent
+	event, read := s.events[id]
+	if read {
+		return event, nil
+	}
 	bag, err := s.tools.RemoteBag(ctx, id)
 	if text := bag["event"]; text != "" && json.Unmarshal([]byte(text), &event) != nil {
 		event = scraperEvent{malformed: true}
+	}
+	if err == nil {
+		s.events[id] = event
 	}
 	return event, err
 }

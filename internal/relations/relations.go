@@ -70,11 +70,13 @@ type Set struct {
 	ids [][]string
 	// unreadable are those that Read failed on.
 	unreadable []string
+	// events spares Publish reading again what Read has.
+	events map[string]scraperEvent
 }
 
 // List finds the unit's relations.
 func List(ctx context.Context, env juju.Env, tools juju.Tools) (*Set, error) {
-	s := &Set{env: env, tools: tools, ids: make([][]string, len(endpoints))}
+	s := &Set{env: env, tools: tools, ids: make([][]string, len(endpoints)), events: map[string]scraperEvent{}}
 	var group errgroup.Group
 	for i, e := range endpoints {
 		group.Go(func() error {
