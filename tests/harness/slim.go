@@ -47,8 +47,5 @@ func NewSlim(tb testing.TB) *World {
 // DeployedSlim is Deployed, with NewSlim.
 func DeployedSlim(tb testing.TB, options ...string) *World {
 	tb.Helper()
-	w := NewSlim(tb)
-	w.Deploy(AppName, options...)
-	w.Active()
-	return w
+	return NewSlim(tb).deployed(options)
 }

@@ -70,7 +70,11 @@ func NewInModel(tb testing.TB, model string) *World {
 // Deployed returns a world in which the charm is trusted and active. Options are "name=value".
 func Deployed(tb testing.TB, options ...string) *World {
 	tb.Helper()
-	w := New(tb)
+	return New(tb).deployed(options)
+}
+
+func (w *World) deployed(options []string) *World {
+	w.T.Helper()
 	w.Deploy(AppName, options...)
 	w.Active()
 	return w

@@ -87,7 +87,7 @@ func TestOptionsForRealClusters(t *testing.T) {
 
 func TestHostNetwork(t *testing.T) {
 	w := harness.NewSlim(t)
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob", "host-network=true")
 	w.Status("blocked", "cannot use host-network", "PodSecurity")
 

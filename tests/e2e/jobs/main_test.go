@@ -21,11 +21,7 @@ var allKinds = append(slices.Clone(harness.V1Kinds), "trainjob")
 // TestJobs shares one deployment. Each part has a namespace of its own.
 func TestJobs(t *testing.T) {
 	w := harness.New(t)
-	if w.Minor < 32 {
-		require.False(t, sandbox.InCI(), "CI must run a Kubernetes that Trainer supports")
-		t.Skipf("these tests need Trainer, which does not run on Kubernetes 1.%d", w.Minor)
-	}
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	w.Deploy(harness.AppName, "job-kinds="+strings.Join(allKinds, ","), "trainer-runtimes=torch-distributed,jax-distributed,xgboost-distributed")
 	w.Active()
 

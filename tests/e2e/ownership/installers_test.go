@@ -49,7 +49,7 @@ func TestAnotherOperatorIsRecognisedByWhatItDoes(t *testing.T) {
 // This follows docs/other-installers.md.
 func TestMovingFromTheKubeflowTrainerCharm(t *testing.T) {
 	w := harness.NewSlim(t)
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	// The fixture's controllers do not run, so a real one starts the job first.
 	w.Deploy("starter", "job-kinds=trainjob")
 	job := w.StartJob("trainjob")

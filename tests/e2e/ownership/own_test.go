@@ -8,13 +8,12 @@ import (
 
 	"training-operator/internal/kube"
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
 )
 
 func TestCopiesAreLeftAlone(t *testing.T) {
 	w := harness.NewSlim(t)
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob")
 	w.Active()
 	copies := map[string]string{"clustertrainingruntime": "torch-distributed", "secret": "training-operator-webhook-cert", "clusterrole": "training-operator"}

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
 )
 
@@ -105,7 +104,7 @@ func TestActiveMeansThatJobsRun(t *testing.T) {
 
 func TestDraining(t *testing.T) {
 	w := harness.New(t)
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob")
 	running, pod := w.StartJob("pytorchjob"), w.Operator().Pod()
 	// Its JobSet goes, so Trainer must make a child object while new jobs are refused.

@@ -42,7 +42,7 @@ func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
 	require.NoError(t, shell(w, `mkdir "$2"; git archive "$1" | tar -xC "$2"`, firstFormat, dir))
 	old := packTree(w, dir)
 
-	w.Load(sandbox.ImageTrainer, sandbox.ImageJobSet)
+	w.NeedTrainer()
 	w.App = harness.Must(w.Model.Deploy(w.Ctx, harness.AppName, old, standin.DeployOptions{
 		Trust: true, Config: harness.Options("job-kinds=pytorchjob,trainjob", "replicas=2"),
 	}))
