@@ -4,7 +4,7 @@ CHARM ?= dist/training-operator_$(ARCH).charm
 TRACKS ?= 1.7,1.8,1.9
 SANDBOX = go run ./tests/cmd/sandbox
 
-.PHONY: charm images test test-juju unit lint demo demo-v2 sandbox sandbox-v2 bench faults clean
+.PHONY: charm images test test-juju unit lint demo demo-v2 demo-queues sandbox sandbox-v2 bench faults clean
 
 charm: ## Pack dist/training-operator_$(ARCH).charm
 	go run ./internal/cmd/pack -arch $(ARCH) -o dist/training-operator_$(ARCH).charm
@@ -34,6 +34,9 @@ demo: ## Deploy the charm to a local node and run a PyTorchJob
 
 demo-v2: ## The same with Trainer v2 and a two-node TrainJob
 	$(SANDBOX) demo-v2
+
+demo-queues: ## The same with Kueue, and two teams that share a quota
+	$(SANDBOX) demo-queues
 
 sandbox: ## Deploy the charm and open a shell beside it
 	$(SANDBOX) shell

@@ -262,3 +262,8 @@ purge-crds:
       default: false
       description: Go on even though jobs exist, and delete them all.
   additionalProperties: false
+list-queues:
+  description: >-
+    Show each queue's quota, how much of it is used or borrowed, and how many
+    jobs run and wait.
+  additionalProperties: false

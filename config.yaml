@@ -3,8 +3,8 @@ options:
     type: string
     default: pytorchjob,tfjob,mpijob,xgboostjob,paddlejob,jaxjob
     description: >-
-      The kinds of job to run, separated by commas: any of the default six, and
-      `trainjob` for Trainer v2. A kind that is taken out keeps its jobs; new
+      The kinds of job to run, separated by commas: any of the default six,
+      `trainjob` for Trainer v2, and `appwrapper`. A kind that is taken out keeps its jobs; new
       ones are refused.
   accept-jobs:
     type: boolean
@@ -158,6 +158,12 @@ options:
     description: >-
       Image of the JobSet controller. Unused when the cluster has a JobSet of
       its own.
+  lws-image:
+    type: string
+    default: registry.k8s.io/lws/lws:v0.10.0
+    description: >-
+      Image of the LeaderWorkerSet controller, which comes with the runtime
+      `torch-distributed-with-cache`. Unused when the cluster has one of its own.
   trainer-runtimes:
     type: string
     default: torch-distributed
@@ -170,3 +176,31 @@ options:
     description: >-
       A mirror such as `mirror.example:5000/ml` that replaces the registry of
       every image in those runtimes.
+  feature-gates:
+    type: string
+    default: ""
+    description: >-
+      Feature gates of Trainer and JobSet, such as `TrainJobStatus=true`,
+      separated by commas. The ports and rights that a gate needs come with it.
+  queues:
+    type: string
+    default: ""
+    description: >-
+      YAML that maps a queue's name to its `namespaces`, its `quota` and whether
+      it may `borrow`. Jobs in those namespaces wait until the quota has room.
+      Turns Kueue on.
+  kueue:
+    type: boolean
+    default: false
+    description: >-
+      Run Kueue for the enabled kinds even without `queues`, for queues of your
+      own. A Kueue that the cluster already has is used instead.
+  kueue-image:
+    type: string
+    default: registry.k8s.io/kueue/kueue:v0.19.2
+    description: >-
+      Image of Kueue. Unused when the cluster has a Kueue of its own.
+  appwrapper-image:
+    type: string
+    default: quay.io/ibm/appwrapper:v1.2.3
+    description: Image of the AppWrapper controller.

@@ -32,6 +32,7 @@ var actions = map[string]action{
 	"diagnose":            {run: diagnose},
 	"diff":                {run: diff},
 	"get-certificates":    {run: getCertificates},
+	"list-queues":         {run: listQueues},
 	"pre-upgrade-check":   {run: preUpgradeCheck},
 	"show-pebble-plan":    {run: showPebblePlan},
 	"purge-crds":          {run: purgeCRDs, writes: true},

@@ -46,6 +46,8 @@ const (
 	JujuLabelsGuarded
 	JujuLabelsUnguarded
 	UnfinishedJobs
+	QueuedJobs
+	ExternalLacks
 	// Failed is a request that failed, with Err.
 	Failed
 	Contested

@@ -13,6 +13,10 @@ import (
 // Choices are the values that come from the components that the charm has.
 type Choices struct {
 	JobKinds, Runtimes []string
+	// FeatureGates has each gate with those that it needs.
+	FeatureGates map[string][]string
+	// UnqueuedNamespaces cannot have a queue.
+	UnqueuedNamespaces []string
 	// Components are their IDs, and ImageOptions the options that name their images.
 	Components, ImageOptions []string
 	// OwnSecrets are the names of the Secrets that the charm writes.
@@ -54,6 +58,11 @@ type Config struct {
 
 	Runtimes        []string
 	RuntimeRegistry string
+
+	Kueue  bool
+	Queues []Queue
+
+	FeatureGates map[string]bool
 }
 
 // Enabled reports whether job-kinds includes kind.
@@ -121,6 +130,10 @@ func Parse(options []byte, choices Choices) (Config, error) {
 
 		Runtimes:        option(p, "trainer-runtimes", "any of "+strings.Join(choices.Runtimes, ", "), runtimes(choices.Runtimes)),
 		RuntimeRegistry: option(p, "trainer-runtime-registry", "a registry such as mirror.example:5000/ml", registry),
+		FeatureGates:    option(p, "feature-gates", gatesForm(choices.FeatureGates), featureGates(choices.FeatureGates)),
+
+		Kueue:  p.boolean("kueue", false),
+		Queues: option(p, "queues", queuesForm, queues(choices.UnqueuedNamespaces)),
 	}
 	for _, name := range choices.ImageOptions {
 		c.Images[name] = option(p, name, imageForm, required(image))

@@ -40,7 +40,9 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 	for stage := range plan.Stages {
 		var group sync.WaitGroup
 		for _, step := range view.Steps {
-			if stale = stale || step.Op != plan.SyncLogs; step.Stage == plan.Prunes && stage == plan.Prunes {
+			// There may be a finalizer for each of thousands of jobs.
+			inTurn := step.Stage == plan.Prunes || step.Op == plan.RemoveFinalizer
+			if stale = stale || step.Op != plan.SyncLogs; inTurn && step.Stage == stage {
 				take(step)
 			} else if step.Stage == stage {
 				group.Go(func() { take(step) })
@@ -110,7 +112,12 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 		if err := migrate.BeforeDelete(ctx, r.client, r.desired.App, step.Ref); err != nil {
 			return false, err
 		}
-		return r.client.Delete(ctx, step.Ref, step.Live)
+		if changed, err = r.client.Delete(ctx, step.Ref, step.Live); changed && step.Finalizer != "" {
+			err = r.client.RemoveFinalizer(ctx, step.Ref, step.Finalizer)
+		}
+		return changed, err
+	case plan.RemoveFinalizer:
+		err = r.client.RemoveFinalizer(ctx, step.Ref, step.Finalizer)
 	case plan.Disown:
 		// Juju would otherwise delete it along with the application.
 		if err = r.removeJujuLabels(ctx, step); err == nil || errors.Is(err, plan.ErrLabelsReturn) {
@@ -133,9 +140,13 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err error) {
 	// A controller's pod is ready a moment before its Service leads to it.
 	retriable := func(err error) bool { return step.Stage == plan.Resources && kube.IsWebhookFailure(err) }
-	err = kube.Retry(ctx, plan.SettleTime, retriable, func() error {
-		return r.client.Apply(ctx, step.Object, kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit})
-	})
+	options := kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit}
+	for _, resource := range r.desired.Registry.Resources() {
+		if resource.Kind == step.Ref.Kind {
+			options.Immutable = resource.Immutable
+		}
+	}
+	err = kube.Retry(ctx, plan.SettleTime, retriable, func() error { return r.client.Apply(ctx, step.Object, options) })
 	if err == nil && step.Stage == plan.CRDs && step.Verb == kube.Created {
 		return true, r.awaitCRD(ctx, step.Ref)
 	}

@@ -63,10 +63,13 @@ func (r *run) createProbe(ctx context.Context, view *View, c *plan.Component, ki
 func (r *run) awaitStatus(ctx context.Context, c *plan.Component, ref kube.Ref) error {
 	return kube.Retry(ctx, verifyTime, isCondition, func() error {
 		job, err := kube.Get[struct {
-			Status struct{ Conditions []struct{ Type string } }
+			Status struct {
+				Phase      string
+				Conditions []struct{ Type string }
+			}
 		}](ctx, r.client, ref)
 		// Only another unit that also believes it leads would delete it, having seen its status.
-		if err == nil && job != nil && len(job.Status.Conditions) == 0 {
+		if err == nil && job != nil && len(job.Status.Conditions) == 0 && job.Status.Phase == "" {
 			return condition.Condition{Reason: condition.NotReconciling, Component: c.Instance}
 		}
 		return err

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -21,6 +24,7 @@ type specPatch struct {
 
 type metaPatch struct {
 	ResourceVersion string                      `json:"resourceVersion,omitempty"`
+	Finalizers      *[]string                   `json:"finalizers,omitempty"`
 	Labels          map[string]*string          `json:"labels,omitempty"`
 	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
@@ -46,6 +50,22 @@ func (c *Client) RelabelPods(ctx context.Context, ref Ref, labels map[string]*st
 func (c *Client) ReleaseLease(ctx context.Context, ref Ref, live *metav1.ObjectMeta) error {
 	_, err := c.patch(ctx, ref, patch{Metadata: &metaPatch{ResourceVersion: live.ResourceVersion}, Spec: &specPatch{HolderIdentity: new("")}}, forReal)
 	return err
+}
+
+// RemoveFinalizer takes one finalizer off an object, if it has it.
+func (c *Client) RemoveFinalizer(ctx context.Context, ref Ref, name string) error {
+	return Retry(ctx, 5*time.Second, apierrors.IsConflict, func() error {
+		live, err := c.Meta(ctx, ref)
+		if live == nil || !slices.Contains(live.Finalizers, name) {
+			return err
+		}
+		others := slices.DeleteFunc(live.Finalizers, func(f string) bool { return f == name })
+		_, err = c.patch(ctx, ref, patch{Metadata: &metaPatch{ResourceVersion: live.ResourceVersion, Finalizers: &others}}, forReal)
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	})
 }
 
 func (c *Client) patch(ctx context.Context, ref Ref, p patch, m mode) (*metav1.ObjectMeta, error) {

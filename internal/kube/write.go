@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,6 +26,8 @@ type ApplyOptions struct {
 	// Inherit names the field managers whose fields become the charm's first,
 	// so that the apply removes those that are not wanted.
 	Inherit []string
+	// Immutable is a field for whose sake the object may be deleted and made again.
+	Immutable string
 }
 
 // Apply makes the live object what it should be.
@@ -42,7 +45,7 @@ func (c *Client) Apply(ctx context.Context, object Object, options ApplyOptions)
 	}
 	_, err := c.apply(ctx, object, version, acceptMeta, forReal)
 	// A binding's role cannot change, and a binding holds nothing to lose.
-	if live != nil && apierrors.IsInvalid(err) && strings.Contains(err.Error(), "roleRef") {
+	if live != nil && apierrors.IsInvalid(err) && strings.Contains(err.Error(), cmp.Or(options.Immutable, "roleRef")) {
 		if _, err = c.Delete(ctx, object.Ref, live); err == nil {
 			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -51,15 +52,30 @@ func (o *Observer) otherApp(ctx context.Context, in workload.Instance, meta *met
 	if !labelled || app == o.App {
 		return nil, nil
 	}
+	deployment, err := kube.Get[appsv1.Deployment](ctx, o.Client, app.Ref(kube.Deployment, app.Instance(in.Component).Base))
+	if err != nil {
+		return nil, err
+	}
 	// Juju's StatefulSet counts too, since the owner may be halfway through its first hook.
-	for _, ref := range []kube.Ref{app.Ref(kube.StatefulSet, app.Name), app.Ref(kube.Deployment, app.Instance(in.Component).Base)} {
-		if found, err := o.Client.Meta(ctx, ref); err != nil {
+	if deployment == nil {
+		if units, err := o.Client.Meta(ctx, app.Ref(kube.StatefulSet, app.Name)); units == nil {
 			return nil, err
-		} else if found != nil {
-			return &snapshot.Owner{Name: fmt.Sprintf("application %s in namespace %s", app.Name, app.Model), ThisCharm: true}, nil
 		}
 	}
-	return nil, nil
+	return &snapshot.Owner{Name: fmt.Sprintf("application %s in namespace %s", app.Name, app.Model), ThisCharm: true, ConfigMaps: mountedBy(deployment)}, nil
+}
+
+// mountedBy returns the ConfigMaps of a Deployment, which may be nil.
+func mountedBy(d *appsv1.Deployment) (refs []kube.Ref) {
+	if d == nil {
+		return nil
+	}
+	for _, volume := range d.Spec.Template.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			refs = append(refs, kube.ConfigMap.Ref(d.Namespace, volume.ConfigMap.Name))
+		}
+	}
+	return refs
 }
 
 func (o *Observer) behindWebhooks(ctx context.Context, in workload.Instance, config *snapshot.WebhookConfig) (*snapshot.Owner, error) {
@@ -151,9 +167,33 @@ func (o *Observer) otherDeployment(ctx context.Context, in workload.Instance, na
 		ours := d.Namespace == in.Model && d.Spec.Template.Spec.ServiceAccountName == in.Account
 		if !ours && d.DeletionTimestamp == nil && match(d.Spec.Template) {
 			_, thisCharm := workload.AppOf(&d.ObjectMeta)
-			owner = &snapshot.Owner{Name: fmt.Sprintf("Deployment %s in namespace %s", d.Name, d.Namespace), ThisCharm: thisCharm}
+			owner = &snapshot.Owner{Name: fmt.Sprintf("Deployment %s in namespace %s", d.Name, d.Namespace), ThisCharm: thisCharm, ConfigMaps: mountedBy(&d)}
 		}
 		return owner == nil
 	})
 	return owner, err
+}
+
+// configValues returns every scalar in a ConfigMap's YAML files, and so nothing that is commented out.
+func (o *Observer) configValues(ctx context.Context, ref kube.Ref) (values []string, err error) {
+	files, err := kube.Get[corev1.ConfigMap](ctx, o.Client, ref)
+	if files == nil {
+		return nil, err
+	}
+	var collect func(*yaml.Node)
+	collect = func(node *yaml.Node) {
+		if node.Kind == yaml.ScalarNode {
+			values = append(values, node.Value)
+		}
+		for _, child := range node.Content {
+			collect(child)
+		}
+	}
+	for _, text := range files.Data {
+		var document yaml.Node
+		if yaml.Unmarshal([]byte(text), &document) == nil {
+			collect(&document)
+		}
+	}
+	return values, nil
 }

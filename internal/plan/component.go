@@ -140,6 +140,10 @@ func (p *planner) withheld(c *Component) []string {
 		option := p.Renderer.OptionOf(hook)
 		registered := slices.ContainsFunc(live, func(h admissionv1.ValidatingWebhook) bool { return h.Name == hook.Name })
 		unhandled := slices.ContainsFunc(c.Running, func(pod corev1.Pod) bool { return !workload.Handles(pod.ObjectMeta, option) })
+		// Other controllers' jobs must not be refused while this one's first pod is on its way.
+		if _, own := c.KindOf(hook.Resource()); !own && len(c.ReadyPods()) == 0 {
+			unhandled = true
+		}
 		if p.Renderer.Config.Enabled(option) && !registered && unhandled {
 			options = append(options, option)
 		}

@@ -14,13 +14,14 @@ import (
 func (p *planner) planDisabled() {
 	cfg := p.Renderer.Config
 	var disabled, withheld, others []workload.JobKind
+	var departed []workload.Instance
 	for _, component := range p.desired.Registry.Components {
 		in, c := p.desired.App.Instance(component), p.component(component.ID)
 		switch {
 		case c == nil && p.dormant(in):
 			roles, err := p.Renderer.UserRoles(in)
 			p.applyShared(err, roles...)
-			disabled = append(disabled, component.Kinds...)
+			disabled, departed = append(disabled, component.Kinds...), append(departed, in)
 		case c != nil && c.ExternalOwner == nil && (!c.Held || p.hasCRDs(in)):
 			for _, kind := range component.Kinds {
 				switch {
@@ -44,6 +45,9 @@ func (p *planner) planDisabled() {
 			p.Disabled = append(p.Disabled, kind)
 			p.checkUnfinished(kind, final)
 		}
+	}
+	for _, in := range departed {
+		p.planDeparted(in)
 	}
 }
 

@@ -105,6 +105,40 @@ func (p *planner) planExternal(c *Component) {
 	}
 	found.Reason = condition.UsingExternal
 	p.report(found)
+	p.checkExternalConfig(c)
 	c.Held, c.Ready = false, true
 	p.planExtras(c)
+}
+
+// checkExternalConfig notes what the options count on, and another installation is not set up to do.
+func (p *planner) checkExternalConfig(c *Component) {
+	settings, err := p.Renderer.Settings(c.Instance, true)
+	if err != nil {
+		p.report(failureOf(c, err))
+	}
+	p.reportNotes(c, settings)
+	if len(settings.ExternalConfig) == 0 {
+		return
+	}
+	var values []string
+	for _, ref := range c.ExternalOwner.ConfigMaps {
+		answer, _ := p.askAbout(snapshot.ConfigValues, ref)
+		values = append(values, answer.Values...)
+	}
+	// A configuration that cannot be found proves nothing.
+	if len(values) == 0 {
+		return
+	}
+	var lacks []condition.Condition
+	for _, wanted := range settings.ExternalConfig {
+		if slices.Contains(values, wanted.Value) {
+			continue
+		}
+		if last := len(lacks) - 1; last >= 0 && lacks[last].Detail == wanted.Otherwise {
+			lacks[last].Value += ", " + wanted.Value
+		} else {
+			lacks = append(lacks, condition.Condition{Reason: condition.ExternalLacks, Component: c.Instance, Value: wanted.Value, Detail: wanted.Otherwise})
+		}
+	}
+	p.Conditions = append(p.Conditions, lacks...)
 }

@@ -80,16 +80,20 @@ func (p *planner) checkNeeds(c *Component) bool {
 		}
 		ok = ok && (met || !p.untried)
 	}
-	for _, text := range c.Spec.Settings.Notes {
-		note := c.condition(condition.Note)
-		note.Detail = text
-		p.report(note)
-	}
+	p.reportNotes(c, c.Spec.Settings)
 	cfg := p.Renderer.Config
 	if rates := c.RatesIn(cfg, true); rates.Threads != 0 && (rates.Threads < cfg.Threads || cfg.QPS != 0 && rates.QPS > cfg.QPS) {
 		p.report(condition.Condition{Reason: condition.RatesAdjusted, Component: c.Instance, Rates: rates})
 	}
 	return ok
+}
+
+func (p *planner) reportNotes(c *Component, settings workload.Settings) {
+	for _, text := range settings.Notes {
+		note := c.condition(condition.Note)
+		note.Detail = text
+		p.report(note)
+	}
 }
 
 // tryDeployment has the API server judge a Deployment that untried options have

@@ -61,14 +61,16 @@ func (p *planner) delete(objects kube.Inventory) {
 	var webhooks []StepID
 	for _, ref := range objects.DeletionOrder() {
 		meta := objects[ref]
-		if meta.DeletionTimestamp != nil || p.history.Deleted[meta.UID] {
+		// A queue would stay Terminating, and could not be made again, until its last job has ended.
+		finalizer := p.desired.Registry.FinalizerOf(ref.Kind)
+		if meta.DeletionTimestamp != nil && !slices.Contains(meta.Finalizers, finalizer) || p.history.Deleted[meta.UID] {
 			continue
 		}
 		taken, known := p.takenOver(ref, meta)
 		if !known || p.inUse(ref) {
 			continue
 		}
-		step := Step{StepID: StepID{Delete, ref}, Stage: Prunes, Verb: kube.Deleted, Live: meta}
+		step := Step{StepID: StepID{Delete, ref}, Stage: Prunes, Verb: kube.Deleted, Live: meta, Finalizer: finalizer}
 		if taken {
 			step.Op, step.Verb, step.Fields = Disown, kube.Updated, []string{"left to its other installer"}
 		}

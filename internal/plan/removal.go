@@ -34,6 +34,11 @@ func Removal(d Desired, s *snapshot.Snapshot, h History, keepCRDs bool, spare ..
 		}
 	}
 	p.delete(doomed)
+	for _, c := range d.Registry.Components {
+		if in := d.App.Instance(c); c.Finalizer.Name != "" && p.dormant(in) {
+			p.planDeparted(in)
+		}
+	}
 	return p.finish()
 }
 

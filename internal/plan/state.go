@@ -30,6 +30,8 @@ type state struct {
 	Verified map[string]string `json:"verified,omitempty"`
 	// Finished lists the disabled kinds that have no unfinished job, and so need no more counting.
 	Finished []string `json:"finished,omitempty"`
+	// Departed lists the disabled components that have left no finalizer and no queued job.
+	Departed []string `json:"departed,omitempty"`
 }
 
 // readState treats what it cannot read as absent: all of it is found out again.

@@ -23,6 +23,8 @@ const (
 	RemoveJujuLabels
 	// ReleaseLease frees the Lease of a controller that has ended.
 	ReleaseLease
+	// RemoveFinalizer takes Finalizer off an object whose controller has gone.
+	RemoveFinalizer
 	// SyncLogs gives the log targets to the Pebble of Pod.
 	SyncLogs
 	// Verify has the controller reconcile a suspended job of the charm's own.
@@ -81,6 +83,8 @@ type Step struct {
 	// Inherit names the field managers whose fields the charm takes over.
 	Inherit []string
 	Pod     *corev1.Pod
+	// Finalizer is also removed by Delete.
+	Finalizer string
 }
 
 // Change describes the step.

@@ -32,6 +32,12 @@ const (
 	Unfinished
 	// InvalidJobs of Component: Jobs.
 	InvalidJobs
+	// Finalized objects of Component: Refs.
+	Finalized
+	// Queued jobs of Component: Count.
+	Queued
+	// ConfigValues in the YAML files of the ConfigMap Ref: Values.
+	ConfigValues
 	// DryRunApply of Lookup.Object: Refusal.
 	DryRunApply
 	// DryRunCreate of Lookup.Manifest, as Ref: Refusal.
@@ -73,6 +79,7 @@ type Answer struct {
 	Workload *Workload
 	Owner    *Owner
 	Refs     []kube.Ref
+	Values   []string
 	Count    int
 	Jobs     []InvalidJob
 	// Refusal is why the API server turned a dry run down.
@@ -85,6 +92,8 @@ type Owner struct {
 	Name string
 	// ThisCharm is set if it is another application of this charm, whose removal deletes no CRD.
 	ThisCharm bool
+	// ConfigMaps are those that its pods mount, if they were found.
+	ConfigMaps []kube.Ref
 }
 
 // An InvalidJob is a stored one that crashes or stalls its controller.

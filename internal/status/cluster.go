@@ -53,6 +53,10 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 		return blocked("Juju keeps its clean-up labels on the CRDs, so remove-application could delete every job; set protect-crds=true, or remove the label app.juju.is/created-by with kubectl")
 	case condition.UnfinishedJobs:
 		return note("%d unfinished %s have no controller; add %s to job-kinds to run them", c.Count, c.Object.Kind.Resource, c.Value)
+	case condition.QueuedJobs:
+		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s and resume them", c.Count, in.Title, in.QueueLabel)
+	case condition.ExternalLacks:
+		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Value, c.Detail)
 	case condition.Failed:
 		return w.failure(c)
 	case condition.Contested:

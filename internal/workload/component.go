@@ -72,6 +72,15 @@ type Component struct {
 
 	Kinds     []JobKind  `json:"kinds"`
 	Resources []Resource `json:"resources"`
+	// Finalizer is one that only its controller removes, with the kinds that get it.
+	Finalizer struct {
+		Name  string
+		Kinds []kube.Kind
+	} `json:"finalizer"`
+	// QueueLabel marks the jobs that it keeps suspended until their turn.
+	QueueLabel string `json:"queueLabel"`
+	// FeatureGates are those that the option feature-gates may name, each with those that it needs.
+	FeatureGates map[string][]string `json:"featureGates"`
 
 	registry *Registry
 }
@@ -105,6 +114,10 @@ type Resource struct {
 	kube.Kind
 	// Runtime marks the kind that the option trainer-runtimes installs.
 	Runtime bool `json:"runtime"`
+	// Queue marks the kind that the action list-queues shows.
+	Queue bool `json:"queue"`
+	// Immutable is a field that takes a new object to change.
+	Immutable string `json:"immutable"`
 	// UsedBy keeps an object from being deleted while another names it.
 	UsedBy *Usage `json:"usedBy"`
 }

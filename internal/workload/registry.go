@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -87,6 +88,9 @@ func (r *Registry) load(file string) (*Component, error) {
 			complete(&c.Resources[i].UsedBy.Kind)
 		}
 	}
+	for i := range c.Finalizer.Kinds {
+		complete(&c.Finalizer.Kinds[i])
+	}
 	if c.EnabledWhen != "" {
 		_, err = evaluate(c.EnabledWhen, config.Config{})
 	}
@@ -131,6 +135,16 @@ func (r *Registry) Resources() []Resource {
 	return resources
 }
 
+// FinalizerOf returns the finalizer that a component puts on objects of a kind, if one does.
+func (r *Registry) FinalizerOf(kind kube.Kind) string {
+	for _, c := range r.Components {
+		if slices.Contains(c.Finalizer.Kinds, kind) {
+			return c.Finalizer.Name
+		}
+	}
+	return ""
+}
+
 // Managed lists every kind that the charm applies and may delete.
 func (r *Registry) Managed() []kube.Kind {
 	kinds := slices.Clone(kube.Managed)
@@ -143,11 +157,13 @@ func (r *Registry) Managed() []kube.Kind {
 // Choices returns what an application's options may name.
 func (r *Registry) Choices(app App, index upstream.Index) config.Choices {
 	choices := config.Choices{Runtimes: index.Runtimes, OwnSecrets: []string{app.StateRef().Name, app.LogTargetsRef().Name}}
+	choices.FeatureGates, choices.UnqueuedNamespaces = map[string][]string{}, []string{app.Model, "kube-system"}
 	for _, kind := range r.JobKinds() {
 		choices.JobKinds = append(choices.JobKinds, kind.Option)
 	}
 	for _, c := range r.Components {
 		in := app.Instance(c)
+		maps.Copy(choices.FeatureGates, c.FeatureGates)
 		choices.Components = append(choices.Components, c.ID)
 		choices.OwnSecrets = append(choices.OwnSecrets, in.Secret, in.Scraper)
 		if c.ImageOption != "" {

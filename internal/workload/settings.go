@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,8 @@ type Settings struct {
 	Needs         []Need `json:"needs"`
 	// Notes go in the status.
 	Notes []string `json:"notes"`
+	// ExternalConfig is what someone else's installation should have in its configuration.
+	ExternalConfig []struct{ Value, Otherwise string } `json:"externalConfig"`
 }
 
 // A Need is one thing that an option needs of the cluster.
@@ -67,6 +70,13 @@ func (r Renderer) options(in Instance, tuned bool) options {
 
 // Own returns those of the component's own kinds that are enabled.
 func (o options) Own() []JobKind { return o.Instance.EnabledKinds(o.Config) }
+
+// Gates returns those of the component's own feature gates that the options set.
+func (o options) Gates() map[string]bool {
+	gates := maps.Clone(o.Config.FeatureGates)
+	maps.DeleteFunc(gates, func(name string, _ bool) bool { _, own := o.FeatureGates[name]; return !own })
+	return gates
+}
 
 // Settings renders a component's settings.yaml. tuned is false for an image
 // that lacks the flags for rates.

@@ -13,7 +13,7 @@ import (
 	"training-operator/internal/kube"
 )
 
-var functions = template.FuncMap{"json": toJSON, "has": slices.Contains[[]string], "digest": kube.Digest}
+var functions = template.FuncMap{"json": toJSON, "has": slices.Contains[[]string], "digest": kube.Digest, "lower": strings.ToLower}
 
 // toJSON quotes a value for YAML, of which JSON is a part.
 func toJSON(value any) string {

@@ -85,3 +85,15 @@ groups:
         annotations:
           summary: Most TrainJobs and JobSets fail
           description: Five or more failed in the last hour, and fewer succeeded. Run list-jobs with state=failed.
+  # tests/e2e/queues causes this one.
+  - name: queues
+    rules:
+      - alert: TrainingQueueStalled
+        expr: >-
+          max without (pod, replica_role, status) (kueue_pending_workloads) > 0
+          unless max without (pod, replica_role) (kueue_admitted_active_workloads) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.cluster_queue }} admits no job"
+          description: Jobs wait in it while none runs, so it is inactive or they ask for more than its quota. Run the list-queues action.

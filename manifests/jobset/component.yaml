@@ -35,5 +35,12 @@ firstHostPort: 29460
 metrics: {tls: true, token: true}
 rates:
   upstream: {qps: 500, burst: 500}
+featureGates:
+  ElasticJobSet: []
+  ExecutionAttemptsTracking: []
+  InPlaceRestart: []
+  JobSetActiveDeadlineSeconds: []
+  JobSetWorkloadAwareSchedulingAPI: []
+  RestartJob: []
 kinds:
   - {group: jobset.x-k8s.io, version: v1alpha2, namespaced: true, name: JobSet, option: trainjob, internal: true}

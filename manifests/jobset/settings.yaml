@@ -2,3 +2,8 @@ args: [--config=/etc/charm/config.yaml]
 rules:
   # Upstream's role lacks this, and it cannot repair exclusive placement without it.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch, update]}
+{{- if .Gates.JobSetWorkloadAwareSchedulingAPI}}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups, workloads], verbs: [create, delete, get, list, patch, update, watch]}
+needs:
+  - {option: feature-gates, value: JobSetWorkloadAwareSchedulingAPI, kubernetes: 37}
+{{- end}}

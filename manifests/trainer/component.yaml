@@ -16,7 +16,7 @@ upstream:
   crds: [manifests/base/crds/trainer.kubeflow.org_*.yaml]
   roles: [manifests/base/rbac/role.yaml]
   webhooks: [manifests/base/webhook/manifests.yaml]
-  runtimes: [manifests/base/runtimes/*_distributed.yaml, manifests/base/runtimes/torchtune/*/*.yaml]
+  runtimes: [manifests/base/runtimes/*_distributed.yaml, manifests/base/runtimes/torchtune/*/*.yaml, manifests/base/runtimes/data-cache/torch_*.yaml]
   dropRights:
     # cert-controller is off, and its Lease is in the model's namespace.
     - mutatingwebhookconfigurations.admissionregistration.k8s.io
@@ -43,6 +43,11 @@ certificate: {ca: kubeflow-trainer-ca}
 rates:
   upstream: {qps: 50, burst: 100}
   tuned: {qps: 400, burst: 800}
+featureGates:
+  TrainJobStatus: []
+  OptimizationJob: [TrainJobStatus]
+  TrainJobDynamicResourceAllocation: []
+  TrainJobWorkloadAwareScheduling: []
 kinds:
   - {group: trainer.kubeflow.org, version: v1alpha1, namespaced: true, name: TrainJob, option: trainjob}
 resources:

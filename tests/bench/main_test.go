@@ -18,7 +18,7 @@ import (
 	"training-operator/tests/sandbox"
 )
 
-func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer) }
+func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues) }
 
 // samples collects figures by their unit, and reports the median of each.
 type samples map[string][]float64

@@ -87,7 +87,7 @@ func TestPackedCharm(t *testing.T) {
 			binary := must(elf.NewFile(bytes.NewReader(must(fs.ReadFile(files, "dispatch")))))
 			require.Equal(t, machine, binary.Machine)
 			require.Nil(t, binary.Section(".interp"), "the binary is not static")
-			require.Len(t, must(upstream.Open(files)).CRDs, 11)
+			require.Len(t, must(upstream.Open(files)).CRDs, 26)
 			require.Contains(t, string(must(fs.ReadFile(files, "upstream/NOTICE"))), "Apache License")
 		})
 	}

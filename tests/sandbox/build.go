@@ -16,12 +16,15 @@ import (
 // prometheus and promtool, go by their usual names, and controllers by their
 // component's ID.
 const (
-	ProgramHookTool  = "hooktool"
-	ProgramOperator  = "operator"
-	ProgramTrainer   = "trainer"
-	ProgramJobSet    = "jobset"
-	ProgramPebble    = "pebble"
-	ProgramPebble125 = "pebble-1.25"
+	ProgramHookTool   = "hooktool"
+	ProgramOperator   = "operator"
+	ProgramTrainer    = "trainer"
+	ProgramJobSet     = "jobset"
+	ProgramKueue      = "kueue"
+	ProgramAppWrapper = "appwrapper"
+	ProgramLWS        = "lws"
+	ProgramPebble     = "pebble"
+	ProgramPebble125  = "pebble-1.25"
 	// ProgramPebbleNoHTTPS is a Pebble from before the --https flag.
 	ProgramPebbleNoHTTPS = "pebble-1.17"
 )
@@ -39,6 +42,9 @@ func (in *installer) goPrograms(ctx context.Context, needs []Need) error {
 	controllers := []string{ProgramOperator}
 	if slices.Contains(needs, NeedTrainer) {
 		controllers = append(controllers, ProgramTrainer, ProgramJobSet)
+	}
+	if slices.Contains(needs, NeedQueues) {
+		controllers = append(controllers, ProgramKueue, ProgramAppWrapper, ProgramLWS)
 	}
 	for _, id := range controllers {
 		modules[id] = workload.Builtin().Component(id).Module

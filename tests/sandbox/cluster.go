@@ -76,7 +76,7 @@ func newCluster(in Installation) (*Cluster, error) {
 func (c *Cluster) Program(name string) (string, error) {
 	path, ok := c.Programs[name]
 	if !ok {
-		return "", fmt.Errorf("cannot find the program %s: ask for it with NeedTrainer or NeedPrometheus", name)
+		return "", fmt.Errorf("cannot find the program %s: ask for it with NeedTrainer, NeedQueues or NeedPrometheus", name)
 	}
 	return path, nil
 }

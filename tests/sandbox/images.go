@@ -39,6 +39,11 @@ const (
 	ImageJobSet      = "registry.k8s.io/jobset/jobset:v0.13.0"
 	ImageTrainerRock = "sandbox.test/trainer:rock"
 
+	// These are distroless, and require NeedQueues.
+	ImageKueue      = "registry.k8s.io/kueue/kueue:v0.19.2"
+	ImageAppWrapper = "quay.io/ibm/appwrapper:v1.2.3"
+	ImageLWS        = "registry.k8s.io/lws/lws:v0.10.0"
+
 	imagePause = "sandbox.test/pause:1"
 )
 
@@ -78,6 +83,9 @@ func recipeFor(name string) (recipe, bool) {
 		ImageDistroless:  distroless(program(ProgramOperator)),
 		ImageTrainer:     distroless(program(ProgramTrainer)),
 		ImageJobSet:      distroless(program(ProgramJobSet)),
+		ImageKueue:       distroless(program(ProgramKueue)),
+		ImageAppWrapper:  distroless(program(ProgramAppWrapper)),
+		ImageLWS:         distroless(program(ProgramLWS)),
 		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, LibrariesOf: "kubectl"},
 		ImageAlpine:      {Shell: true, Cmd: []string{"sh"}, Layers: [][]file{{{Path: "usr/bin/sh", Mode: 0o755, Content: alpineShell}}}},
 		ImageKubectl:     {Shell: true, Cmd: []string{"cp", "/bin/kubectl", "/opt/kube/kubectl"}, Layers: [][]file{{{Path: "bin/kubectl", Program: "kubectl"}}}},

@@ -26,6 +26,8 @@ type Need int
 const (
 	// NeedTrainer builds Trainer v2 and JobSet, which takes minutes the first time.
 	NeedTrainer Need = iota + 1
+	// NeedQueues builds Kueue, AppWrapper and LeaderWorkerSet, likewise.
+	NeedQueues
 	// NeedPrometheus fetches the programs prometheus and promtool.
 	NeedPrometheus
 	// WithoutCharm skips packing, for tests that do not deploy the charm.

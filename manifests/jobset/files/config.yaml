@@ -6,3 +6,6 @@ webhook: {port: {{.Ports.Webhook}}}
 leaderElection: {leaderElect: true, resourceName: {{json .Lease}}, leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 1s}
 internalCertManagement: {enable: false}
 clientConnection: {qps: {{.Rates.QPS}}, burst: {{.Rates.Burst}}}
+{{- with .Gates}}
+featureGates: {{json .}}
+{{- end}}

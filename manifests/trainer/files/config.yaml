@@ -11,5 +11,13 @@ leaderElection:
   retryPeriod: 1s
 controller:
   groupKindConcurrency: {TrainJob.trainer.kubeflow.org: 5}
+{{- if .Gates.TrainJobStatus}}
+certManagement: {enable: false, serviceName: {{json .Service}}, secretName: {{json .Secret}}}
+statusServer: {port: 10443, qps: 50, burst: 100}
+{{- else}}
 certManagement: {enable: false}
+{{- end}}
 clientConnection: {qps: {{.Rates.QPS}}, burst: {{.Rates.Burst}}}
+{{- with .Gates}}
+featureGates: {{json .}}
+{{- end}}

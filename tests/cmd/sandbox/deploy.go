@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"training-operator/tests/sandbox"
@@ -21,6 +22,11 @@ func deploy(ctx context.Context, c *sandbox.Cluster, config map[string]string) (
 			return nil, err
 		}
 	}
+	if _, err := c.Program(sandbox.ProgramKueue); err == nil {
+		if err := c.LoadImage(ctx, sandbox.ImageKueue, sandbox.ImageAppWrapper, sandbox.ImageLWS); err != nil {
+			return nil, err
+		}
+	}
 	controller, err := standin.NewController(c.Config, c.Programs[sandbox.ProgramHookTool], c.WorkDir)
 	if err != nil {
 		return nil, err
@@ -34,6 +40,9 @@ func deploy(ctx context.Context, c *sandbox.Cluster, config map[string]string) (
 	}
 	command := "juju deploy " + appName + " --trust"
 	for key, value := range config {
+		if strings.Contains(value, " ") {
+			value = "'" + value + "'"
+		}
 		command += " --config " + key + "=" + value
 	}
 	fmt.Printf("\n$ %s\n", command)

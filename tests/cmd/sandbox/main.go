@@ -14,10 +14,11 @@ import (
 
 const usage = `Usage: sandbox COMMAND
 
-  setup [all]  fetch and build what the node needs; all adds Trainer v2 and Prometheus
+  setup [all]  fetch and build what the node needs; all adds the other controllers and Prometheus
   demo         deploy the charm and run a PyTorchJob
   demo-v2      deploy it with Trainer v2 and run a TrainJob
-  shell [all]  deploy it and open a shell with kubectl and juju; all allows Trainer v2
+  demo-queues  deploy it with Kueue and let two teams share a quota
+  shell [all]  deploy it and open a shell with kubectl and juju; all allows every controller
 `
 
 func main() {
@@ -35,15 +36,17 @@ func run(command string) (int, error) {
 	case "setup":
 		return 0, setup()
 	case "setup all":
-		return 0, setup(sandbox.NeedTrainer, sandbox.NeedPrometheus)
+		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus)
 	case "demo":
 		return inside(pyTorchDemo.run)
 	case "demo-v2":
 		return inside(trainJobDemo.run, sandbox.NeedTrainer)
+	case "demo-queues":
+		return inside(queuesDemo, sandbox.NeedQueues)
 	case "shell":
 		return inside(shell)
 	case "shell all":
-		return inside(shell, sandbox.NeedTrainer)
+		return inside(shell, sandbox.NeedTrainer, sandbox.NeedQueues)
 	}
 	fmt.Fprint(os.Stderr, usage)
 	return 2, nil

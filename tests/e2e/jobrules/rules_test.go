@@ -88,8 +88,10 @@ func fieldShapes(w *harness.World, kind kube.Kind, skip string) map[*object]stri
 func TestTheRulesAlone(t *testing.T) {
 	w := harness.New(t)
 	w.NeedTrainer()
-	for _, crd := range w.CRDs("") {
-		w.Put(crd)
+	for _, suffix := range []string{".kubeflow.org", ".jobset.x-k8s.io"} {
+		for _, crd := range w.CRDs(suffix) {
+			w.Put(crd)
+		}
 	}
 	for _, kind := range allKinds {
 		w.Until(kind.Name+" is served", func() error { return try(w, newJob(w, kind)) })

@@ -3,6 +3,7 @@ package metrics_test
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,16 +40,23 @@ func TestMetricsOfRealFaults(t *testing.T) {
 	}
 
 	var rules struct {
-		Groups []struct{ Rules []struct{ Alert string } }
+		Groups []struct {
+			Rules []struct{ Alert, Expr string }
+		}
 	}
 	require.NoError(t, json.Unmarshal([]byte(relation.AppData()["alert_rules"]), &rules))
 	for _, group := range rules.Groups {
 		for _, rule := range group.Rules {
-			require.Contains(t, caused, rule.Alert, "each alert needs a step that causes its fault")
+			if !aboutQueues(rule.Expr) {
+				require.Contains(t, caused, rule.Alert, "each alert needs a step that causes its fault")
+			}
 		}
 	}
 	require.NotContains(t, relation.AppData()["scrape_jobs"], "ca_file", "another scraper's answer is no concern of this one")
 }
+
+// aboutQueues picks out what tests/e2e/queues covers.
+func aboutQueues(expression string) bool { return strings.Contains(expression, "kueue_") }
 
 func otherScrapers(w *harness.World, _ harness.Prometheus) {
 	const complaint = "rejects the scrape jobs"
@@ -86,8 +94,9 @@ func panelsHaveData(w *harness.World, p harness.Prometheus) {
 	}
 	content := bytes.NewReader(data.Templates["file:training-operator"].Content)
 	require.NoError(w.T, json.NewDecoder(harness.Must(xz.NewReader(content))).Decode(&dashboard))
-	require.Len(w.T, dashboard.Panels, 8)
-	for _, panel := range dashboard.Panels {
+	require.Len(w.T, dashboard.Panels, 12)
+	// The last four are the row for queues.
+	for _, panel := range dashboard.Panels[:8] {
 		require.NotEmpty(w.T, panel.Targets)
 		for _, target := range panel.Targets {
 			p.Query(target.Expr, 1)

@@ -1,0 +1,50 @@
+package observe
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"training-operator/internal/kube"
+	"training-operator/internal/workload"
+)
+
+// finalized returns the objects that bear a component's finalizer.
+func (o *Observer) finalized(ctx context.Context, c *workload.Component) (refs []kube.Ref, err error) {
+	for _, kind := range c.Finalizer.Kinds {
+		err := kube.Each(ctx, o.Client, kind, "", func(object metav1.PartialObjectMetadata) bool {
+			if slices.Contains(object.Finalizers, c.Finalizer.Name) {
+				refs = append(refs, kind.Ref(object.Namespace, object.Name))
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return refs, nil
+}
+
+// queued counts the suspended jobs that name a queue.
+func (o *Observer) queued(ctx context.Context, c *workload.Component) (count int, err error) {
+	type job struct {
+		Metadata struct{ Labels map[string]string }
+		Spec     struct {
+			Suspend   bool
+			RunPolicy struct{ Suspend bool }
+		}
+	}
+	for _, kind := range o.Registry.JobKinds() {
+		err := kube.Each(ctx, o.Client, kind.Kind, "", func(j job) bool {
+			if j.Metadata.Labels[c.QueueLabel] != "" && (j.Spec.Suspend || j.Spec.RunPolicy.Suspend) {
+				count++
+			}
+			return true
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return count, nil
+}

@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"slices"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/workload"
+)
+
+// planDeparted clears up after a controller that the charm no longer runs: it
+// removes the finalizers that nobody else would, and counts the jobs that were
+// still queued. Once neither is left, no hook looks again.
+func (p *planner) planDeparted(in workload.Instance) {
+	if in.Finalizer.Name == "" && in.QueueLabel == "" {
+		return
+	}
+	// A pod that is shutting down could add finalizers for as long as it has its rights.
+	if binding := p.owned[kube.ClusterRoleBinding.Ref("", in.Base)]; binding != nil && !p.history.Deleted[binding.UID] {
+		return
+	}
+	if slices.Contains(p.stored.Departed, in.ID) {
+		p.state.Departed = append(p.state.Departed, in.ID)
+		return
+	}
+	finalized, done := p.askOf(snapshot.Finalized, in)
+	for _, ref := range finalized.Refs {
+		done = false
+		p.Steps = append(p.Steps, Step{
+			StepID: StepID{RemoveFinalizer, ref}, Stage: Pods, Verb: kube.Updated, Fields: []string{"metadata.finalizers"}, Finalizer: in.Finalizer.Name,
+		})
+	}
+	if in.QueueLabel != "" {
+		queued, known := p.askOf(snapshot.Queued, in)
+		if done = done && known && queued.Count == 0; queued.Count > 0 {
+			p.report(condition.Condition{Reason: condition.QueuedJobs, Component: in, Count: queued.Count})
+		}
+	}
+	if done {
+		p.state.Departed = append(p.state.Departed, in.ID)
+	}
+}

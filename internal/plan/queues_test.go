@@ -1,0 +1,67 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/internal/condition"
+	"training-operator/internal/kube"
+	"training-operator/internal/plan"
+	"training-operator/internal/snapshot"
+	"training-operator/internal/status"
+	"training-operator/internal/workload"
+)
+
+var kueue = workload.Builtin().Component("kueue")
+
+func says(p *plan.Plan) string { return status.Writer{App: app}.Of(p.Conditions...).String() }
+
+func TestADepartedControllerIsClearedUpAfter(t *testing.T) {
+	finalized, queued := snapshot.Query{Topic: snapshot.Finalized, Component: kueue.ID}, snapshot.Query{Topic: snapshot.Queued, Component: kueue.ID}
+	held := kueue.Kinds[0].Ref("team", "job")
+	releases := func(p *plan.Plan) (refs []kube.Ref) {
+		for _, step := range p.Steps {
+			if step.Op == plan.RemoveFinalizer {
+				refs = append(refs, step.Ref)
+			}
+		}
+		return refs
+	}
+	c := installed(t, options{"job-kinds": "tfjob", "kueue": true})
+	c.answers[finalized], c.answers[queued] = snapshot.Answer{Refs: []kube.Ref{held}}, snapshot.Answer{Count: 2}
+	require.Empty(t, releases(c.plan()))
+
+	c.set(options{"job-kinds": "tfjob", "kueue": false})
+	require.Empty(t, releases(c.plan()), "the controller still has its rights")
+	c.take(c.plan())
+	require.Equal(t, []kube.Ref{held}, releases(c.plan()))
+	require.Equal(t, []kube.Ref{held}, releases(c.removal()))
+
+	delete(c.answers, finalized)
+	require.Contains(t, says(c.settle()), "2 suspended job(s) still wait for Kueue")
+	delete(c.answers, queued)
+	c.settle()
+	c.answers[queued] = snapshot.Answer{Count: 1}
+	require.Empty(t, c.plan().Conditions, "no hook reads jobs once none was left")
+}
+
+func TestSomeoneElsesKueue(t *testing.T) {
+	files := kube.ConfigMap.Ref("kueue-system", "config")
+	c := newCluster(t, workload.Builtin(), options{"job-kinds": "pytorchjob,tfjob,jaxjob", "queues": "q: {namespaces: [team], quota: {cpu: 1}}"})
+	c.answers[snapshot.Query{Topic: snapshot.OwnerOf, Component: kueue.ID}] = snapshot.Answer{Owner: &snapshot.Owner{Name: "Deployment theirs", ConfigMaps: []kube.Ref{files}}}
+	c.answers[snapshot.Query{Topic: snapshot.ConfigValues, Ref: files}] = snapshot.Answer{Values: []string{"kubeflow.org/tfjob"}}
+	require.Contains(t, steps(c.plan()), "created ClusterQueue q")
+	require.NotRegexp(t, "kueue", steps(c.plan()))
+	p := c.settle()
+	require.ElementsMatch(t, found{condition.UsingExternal, condition.ExternalLacks, condition.AwaitingNamespace}, reasons(p.Conditions))
+	require.Contains(t, says(p), "lacks kubeflow.org/pytorchjob, kubeflow.org/jaxjob, so those jobs pass by every quota")
+}
+
+func TestAGateThatKubernetesIsTooOldFor(t *testing.T) {
+	c := installed(t, options{"job-kinds": "trainjob"})
+	c.set(options{"job-kinds": "trainjob", "feature-gates": "TrainJobWorkloadAwareScheduling"})
+	p := c.plan()
+	require.Empty(t, steps(p))
+	require.Contains(t, says(p), "needs Kubernetes 1.37")
+}

@@ -1,0 +1,8 @@
+apiVersion: config.lws.x-k8s.io/v1alpha1
+kind: Configuration
+health: {healthProbeBindAddress: ":{{.Ports.Health}}"}
+metrics: {bindAddress: ":{{.Ports.Metrics}}"}
+webhook: {port: {{.Ports.Webhook}}}
+leaderElection: {leaderElect: true, resourceName: {{json .Lease}}, leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 1s}
+internalCertManagement: {enable: false}
+clientConnection: {qps: {{.Rates.QPS}}, burst: {{.Rates.Burst}}}

@@ -1,0 +1,1 @@
+args: [--config=/etc/charm/config.yaml]

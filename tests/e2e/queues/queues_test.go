@@ -1,0 +1,275 @@
+package queues_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/internal/kube"
+	"training-operator/tests/harness"
+	"training-operator/tests/sandbox"
+)
+
+const (
+	teamA, teamB = "team-a", "team-b"
+	queueKinds   = "clusterqueues,localqueues,resourceflavors,workloadpriorityclasses"
+	allKinds     = "job-kinds=pytorchjob,tfjob,mpijob,trainjob,appwrapper"
+)
+
+// One deployment goes through every step, each of which leaves the queues empty.
+func TestQueues(t *testing.T) {
+	w := harness.New(t)
+	w.NeedTrainer()
+	w.Load(sandbox.ImageKueue, sandbox.ImageAppWrapper)
+	w.Namespace(teamA)
+	w.Deploy(harness.AppName, allKinds, "watcher=false", "feature-gates="+gates)
+	w.Active("AppWrapper")
+
+	for _, step := range []struct {
+		name string
+		run  func(*harness.World)
+		// needed is set if later steps rest on it.
+		needed bool
+	}{
+		{"AppWrapper works without Kueue", wrapWithoutKueue, false},
+		{"a TrainJob reports its progress", reportProgress, false},
+		{"queues turns Kueue on", turnOn, true},
+		{"three kinds take turns, a high priority first", takeTurns, false},
+		{"idle quota is lent and taken back", borrow, false},
+		{"a TrainJob's newer fields", newerFields, false},
+		{"the dashboard and the alert see a queue", observeQueues, false},
+		{"changing and removing entries stops no job", changeEntries, false},
+		{"pods start while Kueue is down", kueueDown, false},
+		{"the cache runtime brings LeaderWorkerSet", dataCache, false},
+		{"turning both off keeps pods and leaves no finalizer", turnOff, true},
+		{"someone else's Kueue is used", external, false},
+		{"removal keeps pods and leaves no finalizer", remove, false},
+	} {
+		if !t.Run(step.name, func(t *testing.T) { step.run(w.In(t)) }) && step.needed {
+			return
+		}
+	}
+}
+
+func turnOn(w *harness.World) {
+	w.Set("queues=" + entry("a", true, teamA) + entry("b", true, teamB))
+	w.Active("namespace team-b does not exist yet", "MPIJobs pass by every quota")
+	w.Namespace(teamB)
+	w.Hook()
+	require.NotContains(w.T, w.App.Status().Message, teamB)
+	awaitDefault(w, teamA)
+	awaitDefault(w, teamB)
+	w.Quiet()
+	require.Equal(w.T, "0", w.Run("diff", nil).Get("count"))
+	w.Run("diagnose", nil)
+	require.ErrorContains(w.T, second(w.TryK("delete", "crd", "workloads.kueue.x-k8s.io", "--dry-run=server")), "purge-crds")
+
+	require.ElementsMatch(w.T,
+		strings.Fields("appwrappers clusterqueues jobsets pytorchjobs resourceflavors tfjobs trainjobs workloads"),
+		strings.Fields(w.K("get", "mutatingwebhookconfiguration", "kueue-mutating-webhook-configuration", "-o=jsonpath={.webhooks[*].rules[*].resources[*]}")))
+	for _, id := range []string{"kueue", "appwrapper"} {
+		require.NotRegexp(w.T, `is forbidden|x509|well-formed`, w.K("logs", controller(w, id)), id)
+	}
+
+	w.K("patch", "clusterqueue", "a", "--type=json", `-p=[{"op": "replace", "path": "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota", "value": "9"}]`)
+	w.Hook()
+	require.Equal(w.T, map[string]string{"cpu": "50m"}, awaitQueue(w, "a", 0, 0).Quota)
+}
+
+func second[T any](_ T, err error) error { return err }
+
+func takeTurns(w *harness.World) {
+	// Team B uses its own quota, so there is none to borrow.
+	other := submit(w, "pytorchjob", teamB, "other")
+	defer other.delete()
+	other.runs()
+	first := submit(w, "pytorchjob", teamA, "first")
+	first.runs()
+	waiting := []job{submit(w, "trainjob", teamA, "train")}
+	awaitQueue(w, "a", 1, 1)
+	prioritised := func(class string) []string {
+		return []string{"\nmetadata:\n", "\nmetadata:\n  labels: {kueue.x-k8s.io/priority-class: " + class + "}\n"}
+	}
+	waiting = append(waiting, submit(w, "appwrapper", teamA, "wrapped", prioritised("low")...))
+	waiting = append([]job{submit(w, "pytorchjob", teamA, "urgent", prioritised("high")...)}, waiting...)
+	require.Equal(w.T, map[string]string{"cpu": "50m"}, awaitQueue(w, "a", 1, 3).Used)
+	require.Equal(w.T, "3", w.Run("list-jobs", harness.Params{"namespace": teamA}).Get("by-state.queued"))
+
+	for running := first; ; running, waiting = waiting[0], waiting[1:] {
+		running.runs()
+		for _, j := range waiting {
+			require.True(w.T, j.suspended(), "%s runs beside %s", j.GetName(), running.GetName())
+		}
+		if running.finish(); len(waiting) == 0 {
+			break
+		}
+	}
+	awaitQueue(w, "a", 0, 0)
+}
+
+func borrow(w *harness.World) {
+	own := submit(w, "pytorchjob", teamA, "own")
+	defer own.delete()
+	ownRuns := own.stillRuns()
+	borrower := submit(w, "pytorchjob", teamA, "borrower")
+	defer borrower.delete()
+	borrower.runs()
+	require.Equal(w.T, map[string]string{"cpu": "50m"}, awaitQueue(w, "a", 2, 0).Borrowed)
+
+	owner := submit(w, "pytorchjob", teamB, "owner")
+	owner.runs()
+	require.True(w.T, borrower.suspended())
+	owner.finish()
+	borrower.runs()
+	ownRuns()
+}
+
+// Kueue is built against an older Trainer, and rewrites a TrainJob when it admits it.
+func newerFields(w *harness.World) {
+	j := submit(w, "trainjob", teamA, "newer", "  trainer:\n", `  runtimePatches:
+    - manager: example.com/user
+      trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {terminationGracePeriodSeconds: 7}}}}}]}}}
+  trainer:
+`)
+	defer j.delete()
+	j.runs()
+	require.Empty(w.T, j.field("{..terminationGracePeriodSeconds}"), "Kueue now keeps the field: update docs/queues.md")
+}
+
+func observeQueues(w *harness.World) {
+	prometheus := w.StartPrometheus(w.Relate("metrics-endpoint", "prometheus"))
+	prometheus.Query("up == 1", 5)
+	running := submit(w, "pytorchjob", teamA, "watched")
+	defer running.delete()
+	running.runs()
+	tooLarge := w.Example("pytorchjob", "- name: pytorch", "- name: pytorch\n              resources: {requests: {cpu: 1}}")
+	tooLarge.SetNamespace(teamB)
+	defer job{w.Create(tooLarge), w}.delete()
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	require.NoError(w.T, json.Unmarshal([]byte(w.File("manifests/cos/dashboard.json")), &dashboard))
+	queries := 0
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			if strings.Contains(target.Expr, "kueue_") {
+				prometheus.Query(target.Expr, 1)
+				queries++
+			}
+		}
+	}
+	require.Equal(w.T, 4, queries)
+	prometheus.Query(`ALERTS{alertname="TrainingQueueStalled", cluster_queue="b"} unless on () ALERTS{alertname="TrainingQueueStalled", cluster_queue="a"}`, 1)
+}
+
+func changeEntries(w *harness.World) {
+	w.Put(fmt.Sprintf(`
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: mine}, spec: {namespaceSelector: {}}}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: default, namespace: %s}, spec: {clusterQueue: mine}}`, w.Jobs))
+	a, b := submit(w, "pytorchjob", teamA, "kept"), submit(w, "pytorchjob", teamB, "kept")
+	defer a.delete()
+	defer b.delete()
+	aRuns, bRuns := a.stillRuns(), b.stillRuns()
+
+	// Queue b goes, its namespace moves, and a's quota falls below what it uses.
+	w.Set("queues=" + strings.Replace(entry("a", false, teamA, teamB, w.Jobs), "50m", "10m", 1))
+	w.Active("LocalQueue " + w.Jobs + "/default is someone else's")
+	require.Equal(w.T, "a mine", w.K("get", "clusterqueues", "-o=jsonpath={.items[*].metadata.name}"))
+	require.Equal(w.T, "a", b.kubectl("get", "localqueue", "default", "-o=jsonpath={.spec.clusterQueue}"))
+	awaitDefault(w, teamB)
+
+	w.Set("queues=a: {namespaces: [team-a], quota: {gpu: 1}}")
+	w.Status("blocked", "invalid queues", "nvidia.com/gpu")
+
+	// Made again, it counts the job that it had admitted.
+	w.Set("queues=" + entry("a", false, teamA) + entry("b", false, teamB))
+	w.Active()
+	awaitQueue(w, "b", 1, 0)
+	aRuns()
+	bRuns()
+	require.Equal(w.T, "mine", w.K("-n", w.Jobs, "get", "localqueue", "default", "-o=jsonpath={.spec.clusterQueue}"))
+	w.K("-n", w.Jobs, "delete", "localqueue", "default")
+}
+
+func kueueDown(w *harness.World) {
+	w.K("scale", controller(w, "kueue"), "--replicas=0")
+	w.Until("no job gets past its quota", func() error {
+		err := w.Submit("pytorchjob")
+		return harness.Want(kube.IsWebhookFailure(err), err)
+	})
+	w.K("-n", teamA, "create", "job", "plain", "--image="+sandbox.ImageBusybox, "--", "true")
+	w.K("-n", teamA, "wait", "job/plain", "--for=condition=Complete", "--timeout=60s")
+	w.K("-n", teamA, "create", "deployment", "plain", "--image="+sandbox.ImageBusybox, "--dry-run=server")
+	w.Hook()
+	w.Active()
+}
+
+// finalizers lists those on every object that either controller would have to release.
+func finalizers(w *harness.World) string {
+	return w.K("get", "-A", "workloads.kueue.x-k8s.io,clusterqueues,resourceflavors,appwrappers", "-o=jsonpath={.items[*].metadata.finalizers[*]}")
+}
+
+func turnOff(w *harness.World) {
+	running := submit(w, "appwrapper", teamA, "survivor")
+	stillRuns := running.stillRuns()
+	waiting := submit(w, "pytorchjob", teamA, "left-waiting")
+	awaitQueue(w, "a", 1, 1)
+
+	w.Set("queues=", "job-kinds=pytorchjob")
+	w.Active("1 suspended job(s) still wait for Kueue", "1 unfinished appwrappers")
+	w.Refused("appwrapper")
+	require.Empty(w.T, finalizers(w))
+	require.Equal(w.T, "clusterqueue.kueue.x-k8s.io/mine", w.K("get", "-A", queueKinds, "-o=name"))
+	stillRuns()
+
+	// This is what the status advises.
+	waiting.kubectl("label", "pytorchjob", waiting.GetName(), queueLabel+"-")
+	w.Run("resume-jobs", harness.Params{"namespace": teamA, "dry-run": false})
+	waiting.runs()
+	waiting.delete()
+	running.delete()
+	w.Until("the wrapped job has gone too", func() error {
+		left := running.kubectl("get", "pytorchjob", running.GetName(), "--ignore-not-found")
+		return harness.Want(left == "", left)
+	})
+	w.Hook()
+	w.Active("running PyTorchJob")
+	for _, request := range w.Requests(func() { w.Hook() }) {
+		require.NotContains(w.T, []string{"workloads", "appwrappers"}, request.Resource)
+	}
+}
+
+// Another application of the charm stands for any other installer.
+func external(w *harness.World) {
+	other := *w
+	other.Model = w.AddModel(harness.Unique("other"))
+	other.Deploy("other", "job-kinds=appwrapper", "kueue=true", "watcher=false")
+	other.Status("active", "Kueue")
+	w.Set("queues=" + entry("a", false, teamA))
+	w.Active("using the Kueue of", "lacks kubeflow.org/pytorchjob")
+	awaitQueue(w, "a", 0, 0)
+	require.Equal(w.T, "deployment.apps/"+w.App.Name, w.K("get", "deployments", "-o=name"))
+	w.Reset("queues")
+	w.Active()
+	other.Quiet()
+	other.OK(other.App.Remove(w.Ctx))
+}
+
+func remove(w *harness.World) {
+	w.Set("queues=" + entry("a", false, teamA))
+	w.Active("running PyTorchJob, Kueue")
+	awaitDefault(w, teamA)
+	stillRuns := submit(w, "pytorchjob", teamA, "last").stillRuns()
+	submit(w, "pytorchjob", teamA, "never")
+	awaitQueue(w, "a", 1, 1)
+	w.OK(w.App.Remove(w.Ctx))
+	require.Contains(w.T, w.Logged(), "1 suspended job(s) still wait for Kueue")
+	require.Empty(w.T, finalizers(w))
+	require.Equal(w.T, "clusterqueue.kueue.x-k8s.io/mine", w.K("get", "-A", queueKinds, "-o=name"))
+	stillRuns()
+}
