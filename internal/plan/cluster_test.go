@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -253,10 +254,25 @@ func (c *cluster) settle() *plan.Plan {
 	return nil
 }
 
+// installations holds a cluster for each set of options, since installing is most of a test's time.
+var installations sync.Map
+
 // installed returns a cluster in which the charm has been at rest for an hour.
 func installed(t *testing.T, options configtest.Options) *cluster {
-	c := newCluster(t, workload.Builtin(), options)
-	require.Empty(t, c.settle().Conditions)
+	install, _ := installations.LoadOrStore(fmt.Sprint(options), sync.OnceValue(func() *cluster {
+		c := newCluster(t, workload.Builtin(), options)
+		require.Empty(t, c.settle().Conditions)
+		return c
+	}))
+	first, c := install.(func() *cluster)(), newCluster(t, workload.Builtin(), options)
+	c.serial = first.serial
+	for ref, object := range first.objects {
+		c.objects[ref] = &stored{*object.DeepCopy(), object.content}
+	}
+	for id, w := range first.running {
+		pods := []corev1.Pod{*w.Pods[0].DeepCopy()}
+		c.running[id] = &snapshot.Workload{Rollout: kube.Rollout{Deployment: w.Deployment.DeepCopy(), Pods: pods}, Running: pods, Lease: w.Lease.DeepCopy()}
+	}
 	c.pass(time.Hour)
 	return c
 }
