@@ -54,7 +54,7 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 	case condition.UnfinishedJobs:
 		return note("%d unfinished %s have no controller; add %s to job-kinds to run them", c.Count, c.Object.Kind.Resource, c.Value)
 	case condition.QueuedJobs:
-		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s and resume them", c.Count, in.Title, in.QueueLabel)
+		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s and set their suspend to false", c.Count, in.Title, in.QueueLabel)
 	case condition.ExternalLacks:
 		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Value, c.Detail)
 	case condition.Failed:

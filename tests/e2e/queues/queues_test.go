@@ -11,21 +11,24 @@ import (
 	"training-operator/internal/kube"
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
+	"training-operator/tests/standin"
 )
 
 const (
 	teamA, teamB = "team-a", "team-b"
 	queueKinds   = "clusterqueues,localqueues,resourceflavors,workloadpriorityclasses"
-	allKinds     = "job-kinds=pytorchjob,tfjob,mpijob,trainjob,appwrapper"
+	allKinds     = "job-kinds=pytorchjob,tfjob,mpijob,xgboostjob,paddlejob,jaxjob,trainjob,appwrapper"
 )
 
 // One deployment goes through every step, each of which leaves the queues empty.
 func TestQueues(t *testing.T) {
-	w := harness.New(t)
+	w := harness.NewSlim(t)
 	w.NeedTrainer()
 	w.Load(sandbox.ImageKueue, sandbox.ImageAppWrapper)
 	w.Namespace(teamA)
-	w.Deploy(harness.AppName, allKinds, "watcher=false", "feature-gates="+gates)
+	w.PutCRD("security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies")
+	w.Deploy(harness.AppName, allKinds, "watcher=false", "feature-gates="+gates, "tolerations=[{key: training, operator: Exists}]")
+	w.OK(w.Relate("service-mesh", "beacon").SetRemoteAppData(w.Ctx, standin.Bag{"labels": `{"istio.io/dataplane-mode": "ambient"}`}))
 	w.Active("AppWrapper")
 
 	for _, step := range []struct {
@@ -39,7 +42,9 @@ func TestQueues(t *testing.T) {
 		{"queues turns Kueue on", turnOn, true},
 		{"three kinds take turns, a high priority first", takeTurns, false},
 		{"idle quota is lent and taken back", borrow, false},
-		{"a TrainJob's newer fields", newerFields, false},
+		{"a TrainJob that Kueue would stall is refused", newerFields, false},
+		{"a wrapped job takes quota once", wrapInQueue, false},
+		{"rotation, placement and mesh", likeTheOthers, false},
 		{"the dashboard and the alert see a queue", observeQueues, false},
 		{"changing and removing entries stops no job", changeEntries, false},
 		{"pods start while Kueue is down", kueueDown, false},
@@ -55,6 +60,9 @@ func TestQueues(t *testing.T) {
 }
 
 func turnOn(w *harness.World) {
+	earlier := submit(w, "pytorchjob", teamA, "earlier")
+	defer earlier.delete()
+	defer earlier.stillRuns()()
 	w.Set("queues=" + entry("a", true, teamA) + entry("b", true, teamB))
 	w.Active("namespace team-b does not exist yet", "MPIJobs pass by every quota")
 	w.Namespace(teamB)
@@ -68,7 +76,7 @@ func turnOn(w *harness.World) {
 	require.ErrorContains(w.T, second(w.TryK("delete", "crd", "workloads.kueue.x-k8s.io", "--dry-run=server")), "purge-crds")
 
 	require.ElementsMatch(w.T,
-		strings.Fields("appwrappers clusterqueues jobsets pytorchjobs resourceflavors tfjobs trainjobs workloads"),
+		strings.Fields("appwrappers clusterqueues jaxjobs jobsets paddlejobs pytorchjobs resourceflavors tfjobs trainjobs workloads xgboostjobs"),
 		strings.Fields(w.K("get", "mutatingwebhookconfiguration", "kueue-mutating-webhook-configuration", "-o=jsonpath={.webhooks[*].rules[*].resources[*]}")))
 	for _, id := range []string{"kueue", "appwrapper"} {
 		require.NotRegexp(w.T, `is forbidden|x509|well-formed`, w.K("logs", controller(w, id)), id)
@@ -97,6 +105,7 @@ func takeTurns(w *harness.World) {
 	waiting = append([]job{submit(w, "pytorchjob", teamA, "urgent", prioritised("high")...)}, waiting...)
 	require.Equal(w.T, map[string]string{"cpu": "50m"}, awaitQueue(w, "a", 1, 3).Used)
 	require.Equal(w.T, "3", w.Run("list-jobs", harness.Params{"namespace": teamA}).Get("by-state.queued"))
+	require.Equal(w.T, "queued", w.Run("explain-job", harness.Params{"namespace": teamA, "name": "train"}).Get("cause"))
 
 	for running := first; ; running, waiting = waiting[0], waiting[1:] {
 		running.runs()
@@ -129,14 +138,44 @@ func borrow(w *harness.World) {
 
 // Kueue is built against an older Trainer, and rewrites a TrainJob when it admits it.
 func newerFields(w *harness.World) {
-	j := submit(w, "trainjob", teamA, "newer", "  trainer:\n", `  runtimePatches:
-    - manager: example.com/user
-      trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {terminationGracePeriodSeconds: 7}}}}}]}}}
-  trainer:
-`)
+	patched := func(pod string) []string {
+		return []string{"  trainer:\n", runtimePatch(pod) + "  trainer:\n"}
+	}
+	for field, edits := range map[string][]string{
+		"terminationGracePeriodSeconds": patched("{terminationGracePeriodSeconds: 7}"),
+		"schedulerName":                 patched("{schedulerName: other}"),
+		"resources":                     patched("{containers: [{name: node, resources: {requests: {cpu: 1}}}]}"),
+		"resourceClaimsPerNode":         {"  trainer:\n", "  trainer:\n    resourceClaimsPerNode: [{name: gpu, resourceClaimTemplateName: gpu}]\n"},
+	} {
+		j := w.Example("trainjob", append(edits, "hello-", "newer-")...)
+		require.NoError(w.T, w.Try(j), "outside a queue")
+		j.SetNamespace(teamA)
+		require.ErrorContains(w.T, w.Try(j), "Kueue would drop the field "+field+",")
+	}
+	j := submit(w, "trainjob", teamA, "older", patched("{tolerations: [{key: kept, operator: Exists}]}")...)
 	defer j.delete()
-	j.runs()
-	require.Empty(w.T, j.field("{..terminationGracePeriodSeconds}"), "Kueue now keeps the field: update docs/queues.md")
+	pod, _ := j.runs()
+	require.Contains(w.T, j.kubectl("get", "pod", pod, "-o=jsonpath={.spec.tolerations[*].key}"), "kept")
+}
+
+// likeTheOthers covers what the engine does for every component.
+func likeTheOthers(w *harness.World) {
+	secrets := func() []string {
+		return strings.Fields(w.K("get", "secret", w.App.Name+"-kueue-webhook-cert", w.App.Name+"-appwrapper-webhook-cert", `-o=jsonpath={.items[*].data.ca\.crt}`))
+	}
+	before := secrets()
+	// An AppWrapper passes through the webhooks of both.
+	traffic := w.UnderTraffic("appwrapper", func() { w.Run("rotate-certificates", harness.Params{"ca": true}) })
+	require.Empty(w.T, traffic.Failed, traffic)
+	for i, ca := range secrets() {
+		require.NotEqual(w.T, before[i], ca)
+	}
+	require.Len(w.T, before, 2)
+	w.Active()
+	for _, id := range []string{"kueue", "appwrapper"} {
+		w.K("get", "authorizationpolicies", "-l", "app.kubernetes.io/component="+id, "-o=jsonpath={.items[0].metadata.name}")
+		require.Equal(w.T, "ambient training", w.K("get", controller(w, id), `-o=jsonpath={.spec.template.metadata.labels.istio\.io/dataplane-mode} {.spec.template.spec.tolerations[0].key}`))
+	}
 }
 
 func observeQueues(w *harness.World) {
@@ -229,7 +268,7 @@ func turnOff(w *harness.World) {
 
 	// This is what the status advises.
 	waiting.kubectl("label", "pytorchjob", waiting.GetName(), queueLabel+"-")
-	w.Run("resume-jobs", harness.Params{"namespace": teamA, "dry-run": false})
+	waiting.kubectl("patch", "pytorchjob", waiting.GetName(), "--type=merge", `-p={"spec": {"runPolicy": {"suspend": false}}}`)
 	waiting.runs()
 	waiting.delete()
 	running.delete()

@@ -9,25 +9,51 @@ import (
 
 // wrap puts a job in an AppWrapper, which is told where the job's pod template is.
 func wrap(job *unstructured.Unstructured, path string) *unstructured.Unstructured {
+	namespace := job.GetNamespace()
+	job.SetNamespace("")
 	return &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "workload.codeflare.dev/v1beta2", "kind": "AppWrapper",
-		"metadata": map[string]any{"name": job.GetName(), "namespace": job.GetNamespace()},
+		"metadata": map[string]any{"name": job.GetName(), "namespace": namespace},
 		"spec": map[string]any{"components": []any{map[string]any{
 			"template": job.Object, "podSets": []any{map[string]any{"path": path, "replicas": int64(1)}},
 		}}},
 	}}
 }
 
+// runtimePatch is the part of a TrainJob that patches its pods.
+func runtimePatch(pod string) string {
+	return `  runtimePatches:
+    - manager: example.com/user
+      trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: ` + pod + "}}}}]}}}\n"
+}
+
+// A TrainJob has no pod template, so a patch stands for it.
+func wrappedTrainJob(w *harness.World) *unstructured.Unstructured {
+	job := w.Example("trainjob", "numNodes: 2", "numNodes: 1", "  trainer:\n", runtimePatch("{containers: [{name: node, resources: "+requests+"}]}")+"  trainer:\n")
+	return wrap(job, "template.spec.runtimePatches[0].trainingRuntimeSpec.template.spec.replicatedJobs[0].template.spec.template")
+}
+
+func wrapInQueue(w *harness.World) {
+	wrapper := wrappedTrainJob(w)
+	wrapper.SetNamespace(teamA)
+	j := job{w.Create(wrapper), w}
+	defer j.delete()
+	j.kubectl("wait", "appwrapper/"+j.GetName(), "--for=jsonpath={.status.phase}=Succeeded", "--timeout=90s")
+	admitted := j.kubectl("get", "workloads", "-o=jsonpath={range .items[*]}{.metadata.name} {.status.admission.podSetAssignments[0].resourceUsage.cpu}{'\\n'}{end}")
+	require.Regexp(w.T, "appwrapper-"+j.GetName()+`-\w+ 50m`, admitted)
+	require.NotContains(w.T, admitted, "trainjob-"+j.GetName())
+}
+
 func wrapWithoutKueue(w *harness.World) {
 	wrappers := []*unstructured.Unstructured{
 		w.Example("appwrapper"),
 		wrap(w.Example("tfjob"), "template.spec.tfReplicaSpecs.Worker.template"),
-		// A TrainJob has no pod template, so a patch stands for it.
-		wrap(w.Example("trainjob", "numNodes: 2", "numNodes: 1", "  trainer:\n", `  runtimePatches:
-    - manager: example.com/wrapper
-      trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: node}]}}}}}]}}}
-  trainer:
-`), "template.spec.runtimePatches[0].trainingRuntimeSpec.template.spec.replicatedJobs[0].template.spec.template"),
+		wrap(w.Example("xgboostjob"), "template.spec.xgbReplicaSpecs.Master.template"),
+		wrap(w.Example("paddlejob"), "template.spec.paddleReplicaSpecs.Worker.template"),
+		wrap(w.Example("jaxjob"), "template.spec.jaxReplicaSpecs.Worker.template"),
+		// Its workers never succeed, so they are not listed.
+		wrap(w.Example("mpijob", "[sleep, \"600\"]", "[sh, -c, 'trap exit TERM; sleep 600 & wait']"), "template.spec.mpiReplicaSpecs.Launcher.template"),
+		wrappedTrainJob(w),
 	}
 	for _, wrapper := range wrappers {
 		w.Create(wrapper)
