@@ -1,11 +1,13 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"gopkg.in/yaml.v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -112,8 +114,14 @@ func (o *Observer) behindWebhooks(ctx context.Context, in workload.Instance, con
 
 // withRights finds a controller by what it may do, since old ones have neither webhooks nor a Lease.
 func (o *Observer) withRights(ctx context.Context, in workload.Instance) (*snapshot.Owner, error) {
+	var group errgroup.Group
+	var bindings rbacv1.ClusterRoleBindingList
+	group.Go(func() (err error) {
+		bindings, err = kube.ListFresh[rbacv1.ClusterRoleBindingList](ctx, o.Client, kube.ClusterRoleBinding)
+		return
+	})
 	roles, err := kube.ListFresh[rbacv1.ClusterRoleList](ctx, o.Client, kube.ClusterRole)
-	if err != nil {
+	if err = cmp.Or(err, group.Wait()); err != nil {
 		return nil, err
 	}
 	var names []string
@@ -127,13 +135,10 @@ func (o *Observer) withRights(ctx context.Context, in workload.Instance) (*snaps
 			names = append(names, role.Name)
 		}
 	}
-	if len(names) == 0 {
-		return nil, nil
-	}
-	bindings, err := kube.ListFresh[rbacv1.ClusterRoleBindingList](ctx, o.Client, kube.ClusterRoleBinding)
 	for _, binding := range bindings.Items {
 		for _, subject := range binding.Subjects {
-			if !slices.Contains(names, binding.RoleRef.Name) || subject.Kind != rbacv1.ServiceAccountKind {
+			ours := subject.Namespace == in.Model && subject.Name == in.Account
+			if ours || !slices.Contains(names, binding.RoleRef.Name) || subject.Kind != rbacv1.ServiceAccountKind {
 				continue
 			}
 			owner, err := o.otherDeployment(ctx, in, subject.Namespace, func(pod corev1.PodTemplateSpec) bool { return pod.Spec.ServiceAccountName == subject.Name })
@@ -142,7 +147,7 @@ func (o *Observer) withRights(ctx context.Context, in workload.Instance) (*snaps
 			}
 		}
 	}
-	return nil, err
+	return nil, nil
 }
 
 // isControllersRole looks for the rights to write the status of a component's

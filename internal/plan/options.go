@@ -57,12 +57,13 @@ func (p *planner) checkNeeds(c *Component) bool {
 	for _, need := range c.Spec.Settings.Needs {
 		unmet := condition.Condition{Component: c.Instance, Option: need.Option, Value: need.Value}
 		met, known := true, true
+		unmet.Object, _ = need.Object()
 		switch {
 		case need.CRD != "":
-			unmet.Reason, unmet.Object = condition.OptionNeedsCRD, kube.CRD.Ref("", need.CRD)
+			unmet.Reason = condition.OptionNeedsCRD
 			met, known = p.exists(unmet.Object)
 		case need.Namespace != "":
-			unmet.Reason, unmet.Object = condition.OptionNeedsNamespace, kube.Namespace.Ref("", need.Namespace)
+			unmet.Reason = condition.OptionNeedsNamespace
 			met, known = p.exists(unmet.Object)
 		case need.Kubernetes != 0:
 			unmet.Reason, unmet.Count, met = condition.OptionNeedsKubernetes, need.Kubernetes, p.snap.Cluster.Minor >= need.Kubernetes

@@ -80,14 +80,27 @@ func newPlanner(d Desired, cfg config.Config, s *snapshot.Snapshot, h History, n
 	return p
 }
 
-// Expected returns the lookups that a plan is sure to need, to be read along with the snapshot.
+// Expected returns the lookups that a plan is sure to need, to be read along
+// with the snapshot. Each one that is missing costs a quiet hook a second plan.
 func Expected(d Desired) []snapshot.Lookup {
 	var lookups []snapshot.Lookup
-	for _, ref := range migrate.Refs(d.App) {
-		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Metadata, Ref: ref}})
+	refs := migrate.Refs(d.App)
+	for _, name := range d.Config.ImagePullSecrets {
+		refs = append(refs, d.App.Ref(kube.Secret, name))
 	}
+	renderer := workload.Renderer{App: d.App, Registry: d.Registry, Catalog: d.Catalog, Config: d.Config}
 	for _, c := range d.Registry.Enabled(d.Config) {
 		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.WorkloadOf, Component: c.ID}})
+		// The plan reports the same error.
+		settings, _ := renderer.Settings(d.App.Instance(c), true)
+		for _, need := range settings.Needs {
+			if ref, ok := need.Object(); ok {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	for _, ref := range refs {
+		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Metadata, Ref: ref}})
 	}
 	return lookups
 }

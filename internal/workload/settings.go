@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"training-operator/internal/config"
+	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
 )
 
@@ -43,6 +44,17 @@ type Need struct {
 	// Deployment is part of the name of one that should run somewhere. That is
 	// a guess, so its absence is only a note.
 	Deployment string `json:"deployment"`
+}
+
+// Object returns the CRD or namespace that must exist, if that is the need.
+func (n Need) Object() (kube.Ref, bool) {
+	switch {
+	case n.CRD != "":
+		return kube.CRD.Ref("", n.CRD), true
+	case n.Namespace != "":
+		return kube.Namespace.Ref("", n.Namespace), true
+	}
+	return kube.Ref{}, false
 }
 
 // options is what a component's own templates see.

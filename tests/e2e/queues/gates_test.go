@@ -13,8 +13,8 @@ import (
 	"training-operator/tests/harness"
 )
 
-// gates are all that this Kubernetes allows, so every step runs with them.
-const gates = "TrainJobStatus,OptimizationJob,ElasticJobSet,ExecutionAttemptsTracking,InPlaceRestart,JobSetActiveDeadlineSeconds,RestartJob"
+// gates are all that Kubernetes 1.34 allows, so every step runs with them.
+const gates = "TrainJobStatus,TrainJobDynamicResourceAllocation,OptimizationJob,ElasticJobSet,ExecutionAttemptsTracking,InPlaceRestart,JobSetActiveDeadlineSeconds,RestartJob"
 
 // reportProgress does from outside, with what Trainer gave the pod, what a training script does.
 func reportProgress(w *harness.World) {

@@ -288,6 +288,9 @@ func external(w *harness.World) {
 	other := *w
 	other.Model = w.AddModel(harness.Unique("other"))
 	other.Deploy("other", "job-kinds=appwrapper", "kueue=true", "watcher=false")
+	// Until its next hook, the first application goes on refusing AppWrappers.
+	w.Hook()
+	other.Hook()
 	other.Status("active", "Kueue")
 	w.Set("queues=" + entry("a", false, teamA))
 	w.Active("using the Kueue of", "lacks kubeflow.org/pytorchjob")
