@@ -43,6 +43,8 @@ func dispatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// It loads beside the catalog.
+	go workload.Builtin()
 	catalog, err := upstream.Open(os.DirFS(env.CharmDir))
 	if err != nil {
 		return err

@@ -136,7 +136,7 @@ func (e *Engine) Reconcile(ctx context.Context, request plan.Request) Result {
 }
 
 func (r *run) reconcile(ctx context.Context) (*View, []condition.Condition, error) {
-	if err := r.observer.Connect(ctx); err != nil {
+	if _, err := r.client.MinorVersion(ctx); err != nil {
 		return nil, nil, err
 	}
 	// Most hooks find nothing to do, so the probes start beside the first

@@ -4,8 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 
 	"training-operator/internal/condition"
 	"training-operator/internal/engine"
@@ -66,6 +65,12 @@ func (s *Session) Reconcile(ctx context.Context, request plan.Request) (Outcome,
 	if !s.Leader() {
 		outcome.View, outcome.Conditions, s.found = nil, nil, nil
 	}
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	if version := versionOf(outcome.View); version != "" {
+		// Every hook sets it, so a failure is not worth a status.
+		beside.Go(func() { s.warnOf(ctx, s.Juju.SetVersion(ctx, version)) })
+	}
 	outcome.Conditions = slices.Concat(outcome.Conditions, s.found, s.publish(ctx, outcome.View), found)
 
 	var last *plan.Plan
@@ -91,19 +96,12 @@ func (s *Session) logConditions(ctx context.Context, conditions []condition.Cond
 	}
 }
 
-// publish tells Juju and the related applications about the workload.
+// publish tells the related applications about the workload.
 func (s *Session) publish(ctx context.Context, view *engine.View) []condition.Condition {
 	workload, err := s.describe(ctx, view)
-	var group errgroup.Group
-	var found []condition.Condition
-	group.Go(func() error { found = s.relations.Publish(ctx, s.Leader(), workload); return nil })
-	if version := versionOf(view); version != "" {
-		group.Go(func() error { return s.Juju.SetVersion(ctx, version) })
-	}
-	for _, err := range []error{group.Wait(), err} {
-		if err != nil {
-			found = append(found, condition.Failure(err))
-		}
+	found := s.relations.Publish(ctx, s.Leader(), workload)
+	if err != nil {
+		found = append(found, condition.Failure(err))
 	}
 	return found
 }

@@ -5,6 +5,7 @@ package hook
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -69,8 +70,15 @@ type Session struct {
 func (u Unit) Open(ctx context.Context) (*Session, error) {
 	s := &Session{Unit: u, leadership: &leadership{unit: u}}
 	s.reporter = &reporter{unit: u, leads: s.Leader}
+	s.Connect = sync.OnceValues(u.Connect)
 	var group errgroup.Group
-	group.Go(func() error { return s.leadership.ask(ctx) })
+	group.Go(func() error {
+		err := s.leadership.ask(ctx)
+		if s.Leader() && u.Env.Action == "" {
+			go s.dial(ctx)
+		}
+		return err
+	})
 	group.Go(func() (err error) { s.relations, err = relations.List(ctx, u.Env, u.Juju); return })
 	group.Go(func() error {
 		var options json.RawMessage
@@ -80,6 +88,13 @@ func (u Unit) Open(ctx context.Context) (*Session, error) {
 		return nil
 	})
 	return s, group.Wait()
+}
+
+// dial opens the connection while Juju's tools are still answering. The engine meets the same errors.
+func (s *Session) dial(ctx context.Context) {
+	if client, err := s.Connect(); err == nil {
+		_, _ = client.MinorVersion(ctx)
+	}
 }
 
 // Leader reports whether the unit led when Juju was last asked, and is not known to be leaving.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,6 +40,9 @@ type Client struct {
 	// BeforeWrite, if set, is called before each attempt at a lasting write, and
 	// its error cancels the write.
 	BeforeWrite func(context.Context) error
+
+	asking singleflight.Group
+	minor  int
 }
 
 // Connect uses the kubeconfig file if one is named, and otherwise the pod's
@@ -169,8 +173,20 @@ func IsWebhookFailure(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "failed calling webhook")
 }
 
-// MinorVersion returns 34 for Kubernetes 1.34.
+// MinorVersion returns 34 for Kubernetes 1.34. Callers share one request, and
+// then its answer. Going first, it opens the one connection that later requests share.
 func (c *Client) MinorVersion(ctx context.Context) (int, error) {
+	minor, err, _ := c.asking.Do("", func() (any, error) {
+		var err error
+		if c.minor == 0 {
+			c.minor, err = c.readMinorVersion(ctx)
+		}
+		return c.minor, err
+	})
+	return minor.(int), err
+}
+
+func (c *Client) readMinorVersion(ctx context.Context) (int, error) {
 	body, err := c.do(ctx, request{action: "read the cluster's version", method: http.MethodGet, path: "/version"})
 	if err != nil {
 		return 0, err

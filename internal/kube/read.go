@@ -65,6 +65,12 @@ func (c *Client) Discoverable(ctx context.Context, crd, version string) (bool, e
 	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }), nil
 }
 
+// Serves reports whether the cluster serves a kind's group at that version.
+func (c *Client) Serves(ctx context.Context, kind Kind) (bool, error) {
+	list, err := Get[struct{}](ctx, c, Ref{Kind: Kind{Group: kind.Group, Version: kind.Version}})
+	return list != nil, err
+}
+
 // cached asks for the API server's watch cache, which answers without decoding
 // every object of the kind and lags by milliseconds.
 func cached(selector string) url.Values {

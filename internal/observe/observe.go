@@ -4,6 +4,7 @@ package observe
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,8 +26,6 @@ type Observer struct {
 	Registry *workload.Registry
 	Catalog  *upstream.Catalog
 
-	minor int
-
 	mu sync.Mutex
 	// earlier holds each component's last reading, for what only shows over time.
 	earlier map[string]*snapshot.Workload
@@ -35,29 +34,24 @@ type Observer struct {
 	logs  map[string]string
 }
 
-// Connect reads the cluster's version, once. Going first, it also opens the one
-// connection that concurrent requests then share.
-func (o *Observer) Connect(ctx context.Context) (err error) {
-	if o.minor == 0 {
-		o.minor, err = o.Client.MinorVersion(ctx)
-	}
-	return err
-}
-
 // Snapshot reads what every hook needs, and answers the lookups beside it. It
 // fails only if nothing can be planned: other failures are in the snapshot.
 func (o *Observer) Snapshot(ctx context.Context, lookups []snapshot.Lookup) (*snapshot.Snapshot, error) {
-	if err := o.Connect(ctx); err != nil {
+	minor, err := o.Client.MinorVersion(ctx)
+	if err != nil {
 		return nil, err
 	}
 	b := &builder{Snapshot: snapshot.Snapshot{
-		Time: time.Now(), Cluster: workload.Cluster{Minor: o.minor},
+		Time: time.Now(), Cluster: workload.Cluster{Minor: minor},
 		Labelled: kube.Inventory{}, Exact: kube.Inventory{}, Served: map[kube.Kind]bool{}, Unlisted: map[kube.Kind]error{},
 		WebhookConfigs: map[kube.Ref]*snapshot.WebhookConfig{}, Answers: map[snapshot.Query]snapshot.Answer{},
 	}}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, kind := range append(o.Registry.Managed(), kube.CRD) {
+	for _, kind := range append(slices.Clone(kube.Managed), kube.CRD) {
 		group.Go(func() error { return o.list(ctx, b, kind) })
+	}
+	for _, c := range o.Registry.Components {
+		group.Go(func() error { return o.listResources(ctx, b, c.Resources) })
 	}
 	group.Go(func() (err error) { b.Sweepable, err = o.listSweepable(ctx); return })
 	group.Go(func() (err error) {
@@ -120,6 +114,26 @@ func (o *Observer) list(ctx context.Context, b *builder, kind kube.Kind) error {
 		}
 	})
 	return nil
+}
+
+// listResources lists a component's own kinds. Most clusters serve none of
+// them, which one request shows.
+func (o *Observer) listResources(ctx context.Context, b *builder, resources []workload.Resource) error {
+	if len(resources) > 1 && !slices.ContainsFunc(resources, func(r workload.Resource) bool { return r.APIVersion() != resources[0].APIVersion() }) {
+		if served, err := o.Client.Serves(ctx, resources[0].Kind); !served && err == nil {
+			b.update(func() {
+				for _, r := range resources {
+					b.Served[r.Kind] = false
+				}
+			})
+			return nil
+		}
+	}
+	var group errgroup.Group
+	for _, r := range resources {
+		group.Go(func() error { return o.list(ctx, b, r.Kind) })
+	}
+	return group.Wait()
 }
 
 // listWebhooks reads everyone's, since another installation shows in them whatever its names.

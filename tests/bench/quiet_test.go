@@ -32,10 +32,17 @@ func BenchmarkQuiet(b *testing.B) {
 			w.Fill(crowd, size.Crowd)
 			crowd = size.Crowd
 			for b.Loop() {
-				// The charm took kubectl's fields over; this gives them back before the clock starts.
+				// This gives kubectl its fields before the clock starts.
 				apply()
 				s.addTime("baseline", apply())
 				w.Hook()
+				rest()
+				// While another installer shares the CRDs, each hook also looks for its controller.
+				for range hooksPerRound {
+					s.addTime("shared-crds", w.Hook()[0].Wall)
+					time.Sleep(100 * time.Millisecond)
+				}
+				releaseCRDs(w)
 				rest()
 				for range hooksPerRound {
 					measureQuietHook(w, s)
@@ -45,6 +52,15 @@ func BenchmarkQuiet(b *testing.B) {
 			s.report(b)
 		})
 	}
+}
+
+// releaseCRDs has kubectl give up every field that the baseline applied.
+func releaseCRDs(w *harness.World) {
+	var empty string
+	for name := range w.CRDs("s.kubeflow.org") {
+		empty += "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: " + name + "}}\n"
+	}
+	harness.Must(w.Kubectl(w.Ctx, empty, "apply", "--server-side", "--validate=false", "-f", "-"))
 }
 
 func measureQuietHook(w *harness.World, s samples) {
