@@ -51,7 +51,8 @@ func TestQueues(t *testing.T) {
 		{"the cache runtime brings LeaderWorkerSet", dataCache, false},
 		{"turning both off keeps pods and leaves no finalizer", turnOff, true},
 		{"someone else's Kueue is used", external, false},
-		{"removal keeps pods and leaves no finalizer", remove, false},
+		{"removal keeps pods and leaves no finalizer", remove, true},
+		{"the watcher keeps queues, and purge-crds clears them", watchAndPurge, false},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(w.In(t)) }) && step.needed {
 			return
@@ -246,72 +247,4 @@ func kueueDown(w *harness.World) {
 	w.K("-n", teamA, "create", "deployment", "plain", "--image="+sandbox.ImageBusybox, "--dry-run=server")
 	w.Hook()
 	w.Active()
-}
-
-// finalizers lists those on every object that either controller would have to release.
-func finalizers(w *harness.World) string {
-	return w.K("get", "-A", "workloads.kueue.x-k8s.io,clusterqueues,resourceflavors,appwrappers", "-o=jsonpath={.items[*].metadata.finalizers[*]}")
-}
-
-func turnOff(w *harness.World) {
-	running := submit(w, "appwrapper", teamA, "survivor")
-	stillRuns := running.stillRuns()
-	waiting := submit(w, "pytorchjob", teamA, "left-waiting")
-	awaitQueue(w, "a", 1, 1)
-
-	w.Set("queues=", "job-kinds=pytorchjob")
-	w.Active("1 suspended job(s) still wait for Kueue", "1 unfinished appwrappers")
-	w.Refused("appwrapper")
-	require.Empty(w.T, finalizers(w))
-	require.Equal(w.T, "clusterqueue.kueue.x-k8s.io/mine", w.K("get", "-A", queueKinds, "-o=name"))
-	stillRuns()
-
-	// This is what the status advises.
-	waiting.kubectl("label", "pytorchjob", waiting.GetName(), queueLabel+"-")
-	waiting.kubectl("patch", "pytorchjob", waiting.GetName(), "--type=merge", `-p={"spec": {"runPolicy": {"suspend": false}}}`)
-	waiting.runs()
-	waiting.delete()
-	running.delete()
-	w.Until("the wrapped job has gone too", func() error {
-		left := running.kubectl("get", "pytorchjob", running.GetName(), "--ignore-not-found")
-		return harness.Want(left == "", left)
-	})
-	w.Hook()
-	w.Active("running PyTorchJob")
-	for _, request := range w.Requests(func() { w.Hook() }) {
-		require.NotContains(w.T, []string{"workloads", "appwrappers"}, request.Resource)
-	}
-}
-
-// Another application of the charm stands for any other installer.
-func external(w *harness.World) {
-	other := *w
-	other.Model = w.AddModel(harness.Unique("other"))
-	other.Deploy("other", "job-kinds=appwrapper", "kueue=true", "watcher=false")
-	// Until its next hook, the first application goes on refusing AppWrappers.
-	w.Hook()
-	other.Hook()
-	other.Status("active", "Kueue")
-	w.Set("queues=" + entry("a", false, teamA))
-	w.Active("using the Kueue of", "lacks kubeflow.org/pytorchjob")
-	awaitQueue(w, "a", 0, 0)
-	require.Equal(w.T, "deployment.apps/"+w.App.Name, w.K("get", "deployments", "-o=name"))
-	w.Reset("queues")
-	w.Active()
-	other.Quiet()
-	other.OK(other.App.Remove(w.Ctx))
-}
-
-func remove(w *harness.World) {
-	w.Set("queues=" + entry("a", false, teamA))
-	w.Active("running PyTorchJob, Kueue")
-	awaitDefault(w, teamA)
-	stillRuns := submit(w, "pytorchjob", teamA, "last").stillRuns()
-	submit(w, "pytorchjob", teamA, "never")
-	awaitQueue(w, "a", 1, 1)
-	w.OK(w.App.Remove(w.Ctx))
-	require.Contains(w.T, w.Logged(), "1 suspended job(s) still wait for Kueue")
-	require.Empty(w.T, finalizers(w))
-	require.Equal(w.T, "clusterqueue.kueue.x-k8s.io/mine", w.K("get", "-A", queueKinds, "-o=name"))
-	stillRuns()
 }
