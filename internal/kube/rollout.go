@@ -21,8 +21,8 @@ func RolledOut(d *appsv1.Deployment) bool {
 	return s.ObservedGeneration >= d.Generation && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want
 }
 
-// Revision counts a Deployment's rollouts.
-func Revision(d *appsv1.Deployment) string { return d.Annotations[revisionAnnotation] }
+// revision counts a Deployment's rollouts.
+func revision(d *appsv1.Deployment) string { return d.Annotations[revisionAnnotation] }
 
 // Ready reports whether a pod takes traffic.
 func Ready(pod corev1.Pod) bool {
@@ -49,7 +49,7 @@ func NewRollout(d *appsv1.Deployment, sets []appsv1.ReplicaSet, pods []corev1.Po
 		return rollout
 	}
 	for i, set := range sets {
-		if metav1.IsControlledBy(&set, d) && set.Annotations[revisionAnnotation] == Revision(d) {
+		if metav1.IsControlledBy(&set, d) && set.Annotations[revisionAnnotation] == revision(d) {
 			rollout.Set = &sets[i]
 			rollout.Pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
 				return !metav1.IsControlledBy(&pod, &set) || pod.DeletionTimestamp != nil

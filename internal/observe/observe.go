@@ -12,6 +12,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"training-operator/internal/kube"
 	"training-operator/internal/snapshot"
@@ -32,6 +33,8 @@ type Observer struct {
 	// ended holds the pods whose controller has ended for good, and logs the ends of their logs.
 	ended map[string]corev1.Pod
 	logs  map[string]string
+	// deleted holds when each pod was first seen to be shutting down.
+	deleted map[types.UID]time.Time
 }
 
 // Snapshot reads what every hook needs, and answers the lookups beside it. It

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"training-operator/internal/kube"
@@ -135,18 +136,21 @@ func (o *Observer) compareWithEarlier(in workload.Instance, w *snapshot.Workload
 	defer o.mu.Unlock()
 	w.Ended = slices.DeleteFunc(slices.Collect(maps.Values(o.ended)), func(pod corev1.Pod) bool { return pod.Labels[workload.PodLabel] != in.Selector })
 	w.LeaseSince = time.Now()
-	if kube.RolledOut(w.Deployment) && w.Draining() {
-		w.DrainingSince = time.Now()
-	}
-	if last := o.earlier[in.ID]; last != nil {
-		if !w.DrainingSince.IsZero() && !last.DrainingSince.IsZero() && kube.Revision(last.Deployment) == kube.Revision(w.Deployment) {
-			w.DrainingSince = last.DrainingSince
+	w.Draining = map[string]time.Time{}
+	for _, pod := range w.Running {
+		if pod.DeletionTimestamp == nil {
+			continue
 		}
-		if w.Lease != nil && last.Lease != nil {
-			same := w.Lease.Spec.RenewTime.Equal(last.Lease.Spec.RenewTime)
-			if w.LeaseRenewed = last.LeaseRenewed || !same; same {
-				w.LeaseSince = last.LeaseSince
-			}
+		// While no pod is ready, the Service goes on leading to one that is shutting down.
+		if len(w.ReadyPods()) == 0 {
+			o.deleted[pod.UID] = time.Now()
+		}
+		w.Draining[pod.Name] = o.deleted[pod.UID]
+	}
+	if last := o.earlier[in.ID]; last != nil && w.Lease != nil && last.Lease != nil {
+		same := w.Lease.Spec.RenewTime.Equal(last.Lease.Spec.RenewTime)
+		if w.LeaseRenewed = last.LeaseRenewed || !same; same {
+			w.LeaseSince = last.LeaseSince
 		}
 	}
 	if o.earlier == nil {
@@ -155,17 +159,20 @@ func (o *Observer) compareWithEarlier(in workload.Instance, w *snapshot.Workload
 	o.earlier[in.ID] = w
 }
 
-// notePod remembers a pod whose controller the kubelet reports as ended for good.
+// notePod remembers when a pod's deletion was first seen, and a pod whose controller the kubelet reports as ended for good.
 func (o *Observer) notePod(pod corev1.Pod) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ended == nil {
+		o.ended, o.deleted = map[string]corev1.Pod{}, map[types.UID]time.Time{}
+	}
+	if pod.DeletionTimestamp != nil && o.deleted[pod.UID].IsZero() {
+		o.deleted[pod.UID] = time.Now()
+	}
 	final := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 	// A container in an unknown state is on a node that is out of touch.
 	if end := kube.Container(pod, workload.Container).State.Terminated; !final || end == nil || end.Reason == "ContainerStatusUnknown" {
 		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.ended == nil {
-		o.ended = map[string]corev1.Pod{}
 	}
 	o.ended[pod.Name] = pod
 }

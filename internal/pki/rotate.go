@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/x509"
 	"regexp"
 	"slices"
@@ -59,8 +60,6 @@ type Step struct {
 	Abrupt bool
 	// Overlap means that something is kept only for pods that are on their way out.
 	Overlap bool
-	// Stamp is the one that ends the bundle.
-	Stamp string
 }
 
 // Advance takes one step towards the goal. A new CA is first added to the
@@ -173,17 +172,22 @@ func (step *Step) keepPebbleClient(s State) error {
 	return nil
 }
 
-var stampLine = regexp.MustCompile(`(?m)^# rollout ([0-9]+)$`)
+var stampLine = regexp.MustCompile(`(?m)^# rollout (.+)$`)
+
+// Stamp returns the one that ends a bundle, if any does.
+func Stamp(bundle []byte) string {
+	if match := stampLine.FindSubmatch(bundle); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
 
 // setBundle ends the CAs with a comment. The API server keeps its connections
 // to a webhook for as long as the caBundle's bytes stay the same, so a new
 // comment moves it off a pod that is about to close them.
 func (step *Step) setBundle(trusted []*x509.Certificate, earlier []byte, stamp string) {
-	if match := stampLine.FindSubmatch(earlier); stamp == "" && match != nil {
-		stamp = string(match[1])
-	}
-	step.Store[caCertKey], step.Stamp = Encode(trusted...), stamp
-	if stamp != "" {
+	step.Store[caCertKey] = Encode(trusted...)
+	if stamp = cmp.Or(stamp, Stamp(earlier)); stamp != "" {
 		step.Store[caCertKey] = append(step.Store[caCertKey], "# rollout "+stamp+"\n"...)
 	}
 }

@@ -26,10 +26,7 @@ func (p *Plan) OutsideSource() string {
 // whether it could. An outside one that cannot be used is a condition, and the last good one stays.
 func (p *planner) planCertificates(c *Component) bool {
 	state := pki.State{Names: c.CertificateNames(), Stored: c.Store, Bundles: p.snap.Bundles(c.Component), InUse: certificatesInUse(c), Now: p.now}
-	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: p.OutsideSource() != ""}
-	if c.phase == draining {
-		goal.Stamp = kube.Revision(c.Deployment)
-	}
+	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: p.OutsideSource() != "", Stamp: p.nextStamp(c)}
 	before := len(p.Conditions)
 	offered, err := p.outsideCertificate(c, state, &goal)
 	found := condition.Condition{Component: c.Instance, Value: p.OutsideSource()}

@@ -44,8 +44,7 @@ func TestEachStepOfARotation(t *testing.T) {
 
 	w := c.running["operator"]
 	oldPod.DeletionTimestamp = &metav1.Time{}
-	w.Running, w.DrainingSince = append(w.Running, oldPod), c.now
-	w.Deployment.Annotations["deployment.kubernetes.io/revision"] = "2"
+	w.Running, w.Draining = append(w.Running, oldPod), map[string]time.Time{oldPod.Name: c.now}
 	require.Empty(t, steps(c.plan()))
 	require.Equal(t, found{condition.RollingOut}, reasons(c.plan().Waiting))
 
@@ -53,12 +52,36 @@ func TestEachStepOfARotation(t *testing.T) {
 	stamp := c.plan()
 	require.Equal(t, newBundle, steps(stamp))
 	c.take(stamp)
-	require.Contains(t, string(c.store().Bundle()), "# rollout 2")
+	require.Contains(t, string(c.store().Bundle()), "# rollout "+oldPod.Name)
 	require.Len(t, pki.Parse(c.store().Bundle()), 2, "the old pod still answers")
 
-	w.Running = w.Pods
+	w.Running, w.Draining = w.Pods, nil
 	c.take(c.plan())
 	require.Len(t, pki.Parse(c.store().Bundle()), 1)
+}
+
+func TestConnectionsLeaveEachOldPodInTurn(t *testing.T) {
+	c := installed(t, options{"replicas": 2})
+	w := c.running["operator"]
+	w.Deployment.Status.UpdatedReplicas = 1
+	w.Draining = map[string]time.Time{"first": c.now}
+	require.Empty(t, steps(c.plan()), "the Service may still lead to it")
+
+	c.pass(2 * time.Second)
+	w.Draining["second"] = c.now
+	c.take(c.plan())
+	require.Equal(t, "first", pki.Stamp(c.store().Bundle()), "the rollout is not over")
+	c.pass(2 * time.Second)
+	c.take(c.plan())
+	require.Equal(t, "first second", pki.Stamp(c.store().Bundle()))
+
+	// A later hook sees the last pod for the first time.
+	w.Deployment.Status.UpdatedReplicas, w.Draining = 2, map[string]time.Time{"second": c.now}
+	require.Empty(t, steps(c.plan()))
+	require.Empty(t, c.plan().Waiting)
+
+	w.Running, w.Draining = nil, map[string]time.Time{"only": c.now.Add(-time.Minute)}
+	require.NotContains(t, steps(c.plan()), newBundle[0], "no other pod could take the connections")
 }
 
 // issue returns a year's certificate from an outside CA.

@@ -1,12 +1,15 @@
 package plan
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"training-operator/internal/condition"
 	"training-operator/internal/kube"
 	"training-operator/internal/pebble"
+	"training-operator/internal/pki"
 	"training-operator/internal/snapshot"
 	"training-operator/internal/workload"
 )
@@ -39,12 +42,31 @@ func (p *planner) phaseOf(c *Component) phase {
 	switch {
 	case !kube.RolledOut(c.Deployment):
 		return rolling
-	case !c.Draining():
+	case len(c.Draining) == 0:
 		return settled
-	case p.since(c.DrainingSince) < handoverTime:
+	case len(p.handedOver(c)) < len(c.Draining):
 		return handingOver
 	}
 	return draining
+}
+
+// handedOver returns the draining pods that the Service no longer leads to.
+func (p *planner) handedOver(c *Component) []string {
+	stamped := strings.Fields(pki.Stamp(c.Store.Bundle()))
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Draining)), func(pod string) bool {
+		return p.since(c.Draining[pod]) < handoverTime && !slices.Contains(stamped, pod)
+	})
+}
+
+// nextStamp moves the API server off each old pod in turn: with several
+// replicas, the first one's grace may be over before the rollout is.
+func (p *planner) nextStamp(c *Component) string {
+	stamped, pods := strings.Fields(pki.Stamp(c.Store.Bundle())), p.handedOver(c)
+	// With no other pod to go to, the open connections are the only ones that work.
+	if len(c.ReadyPods()) == 0 || !slices.ContainsFunc(pods, func(pod string) bool { return !slices.Contains(stamped, pod) }) {
+		return ""
+	}
+	return strings.Join(pods, " ")
 }
 
 func (p *planner) since(t time.Time) time.Duration { return p.snap.Time.Sub(t) }
@@ -82,7 +104,7 @@ func (p *planner) checkPods(c *Component) {
 	switch {
 	case c.phase == rolling:
 		p.checkRollout(c)
-	case c.phase != settled && oldPodsMatter, c.phase == handingOver && c.Spec.Certificates.Stamp != kube.Revision(c.Deployment):
+	case c.phase != settled && oldPodsMatter, c.phase == handingOver:
 		p.wait(c.condition(condition.RollingOut))
 	default:
 		p.checkLeader(c)

@@ -22,8 +22,8 @@ type Workload struct {
 	// Running are the pods, of any revision, that run or may yet. Listed are all
 	// that exist, and Ended those whose controller was seen to have ended for good.
 	Running, Listed, Ended []corev1.Pod
-	// DrainingSince is when this hook first saw the rollout done, with old pods still running.
-	DrainingSince time.Time
+	// Draining has, by name, the pods that still answer as they shut down, and since when this hook has seen them beside a ready one.
+	Draining map[string]time.Time
 
 	// Store is the data of the certificate Secret.
 	Store pki.Store
@@ -54,11 +54,6 @@ func (w *Workload) LaunchOf(pod corev1.Pod) workload.Launch {
 // ReadyPods returns the pods that take traffic.
 func (w *Workload) ReadyPods() []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(w.Running), func(pod corev1.Pod) bool { return !kube.Ready(pod) })
-}
-
-// Draining reports whether an old pod is still answering as it shuts down.
-func (w *Workload) Draining() bool {
-	return slices.ContainsFunc(w.Running, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
 // Holder returns the identity of the process that holds the Lease, if any does.
