@@ -127,6 +127,8 @@ func (c *Cluster) mayChange(j Job, suspend bool) error {
 		return skipError("it has finished")
 	case j.Kind.Suspend == "":
 		return skipError("its kind cannot be suspended")
+	case suspend && slices.ContainsFunc(c.Kinds, func(k *Kind) bool { return strings.HasPrefix(j.owner, k.Name+" ") }):
+		return skipError("it belongs to " + j.owner + ", which would fail without its pods; it stops when that does")
 	case j.queue != "":
 		return skipError("Kueue suspends and resumes it; use the stopPolicy of its queue")
 	case j.suspended == suspend:

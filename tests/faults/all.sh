@@ -22,20 +22,29 @@ FAULTS=all xargs -P "${FAULTS_JOBS:-5}" -n 2 sh -c '
 		echo "FAIL $1: see $0/$1.log"
 		exit 1
 	fi' "$logs" <<'PARTS' || status=1
-refresh-cuts   Isolated/refresh
-refresh-hangs  Chained/refresh/^h
-refresh        Chained/refresh/^[^h]
-install        Chained/install
-removal        Chained/removal
-trainer        Chained/trainer
-job-kinds      Chained/job-kinds
-rotation       Chained/rotation
-walk           RandomWalk
-install-cuts   Isolated/(install|removal)
-change-cuts    Isolated/(rotation|job-kinds)
-trainer-cuts   Isolated/trainer
-tools          ToolFails
-watcher        WatcherFaults
+trainer-403     Chained/trainer/^lasting-403
+trainer-500     Chained/trainer/^lasting-500
+trainer-hangs   Chained/trainer/^h
+trainer-kills   Chained/trainer/^k
+trainer         Chained/trainer/^([0-9]|lost)
+refresh-cuts    Isolated/refresh
+refresh-403     Chained/refresh/^lasting-403
+refresh-500     Chained/refresh/^lasting-500
+refresh-hangs   Chained/refresh/^h
+refresh         Chained/refresh/^([0-9k]|lost)
+removal         Chained/removal
+install-waits   Chained/install/^(h|la)
+job-kinds-waits Chained/job-kinds/^(h|la)
+rotation-waits  Chained/rotation/^(h|la)
+trainer-cuts    Isolated/trainer
+install         Chained/install/^([0-9k]|lost)
+job-kinds       Chained/job-kinds/^([0-9k]|lost)
+rotation        Chained/rotation/^([0-9k]|lost)
+walk            RandomWalk
+install-cuts    Isolated/(install|removal)
+change-cuts     Isolated/(rotation|job-kinds)
+tools           ToolFails
+watcher         WatcherFaults
 PARTS
 sed -n 's/.*: covered //p' "$logs"/*.log
 exit $status

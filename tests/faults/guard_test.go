@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -67,7 +68,14 @@ func (g *guard) report(breach string, err error) {
 }
 
 func (g *guard) checkTrust() {
+	// Most components are off, and one cached list shows which.
+	resource := schema.GroupVersionResource{Group: kube.ValidatingWebhooks.Group, Version: kube.ValidatingWebhooks.Version, Resource: kube.ValidatingWebhooks.Resource}
+	configs, err := g.meta.Resource(resource).List(g.w.Ctx, metav1.ListOptions{ResourceVersion: "0"})
+	g.report("the webhooks cannot be listed", err)
 	for _, c := range workload.Builtin().Components {
+		if err != nil || !slices.ContainsFunc(configs.Items, func(m metav1.PartialObjectMetadata) bool { return m.Name == c.WebhookConfigs.Validating }) {
+			continue
+		}
 		judged, err := checkTrust(g.w, workload.App{Name: g.app.Name, Model: g.app.Model.Name}.Instance(c))
 		g.handshakes.Add(int64(judged))
 		g.report("a certificate is not trusted", err)

@@ -38,6 +38,7 @@ func TestQueues(t *testing.T) {
 		needed bool
 	}{
 		{"AppWrapper works without Kueue", wrapWithoutKueue, false},
+		{"suspend-jobs stops the wrapper, not what it wraps", suspendWrapped, false},
 		{"a TrainJob reports its progress", reportProgress, false},
 		{"queues turns Kueue on", turnOn, true},
 		{"three kinds take turns, a high priority first", takeTurns, false},

@@ -1,6 +1,8 @@
 package queues_test
 
 import (
+	"fmt"
+
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -42,6 +44,20 @@ func wrapInQueue(w *harness.World) {
 	admitted := j.kubectl("get", "workloads", "-o=jsonpath={range .items[*]}{.metadata.name} {.status.admission.podSetAssignments[0].resourceUsage.cpu}{'\\n'}{end}")
 	require.Regexp(w.T, "appwrapper-"+j.GetName()+`-\w+ 50m`, admitted)
 	require.NotContains(w.T, admitted, "trainjob-"+j.GetName())
+}
+
+// Suspended by itself, a wrapped job would use up its AppWrapper's retries.
+func suspendWrapped(w *harness.World) {
+	j := submit(w, "appwrapper", w.Jobs, "paused")
+	defer j.delete()
+	_, before := j.runs()
+	filter := harness.Params{"namespace": w.Jobs, "dry-run": false}
+	result := w.Run("suspend-jobs", filter)
+	require.Contains(w.T, fmt.Sprint(result.Results), "it belongs to AppWrapper paused")
+	j.kubectl("wait", "appwrapper/paused", "--for=jsonpath={.status.phase}=Suspended", "--timeout=90s")
+	w.Run("resume-jobs", filter)
+	_, after := j.runs()
+	require.NotEqual(w.T, before, after)
 }
 
 func wrapWithoutKueue(w *harness.World) {
