@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,7 +22,7 @@ const verifyTime = 20 * time.Second
 // for it to get a status, and deletes it.
 func (r *run) verify(ctx context.Context, view *View, c *plan.Component) error {
 	for _, kind := range c.EnabledKinds(view.Renderer.Config) {
-		ref := kind.Ref(c.ProbeNamespace(), r.desired.App.ProbeName())
+		ref := kind.Ref(c.ProbeNamespace(), c.ProbeName())
 		err := kube.Retry(ctx, plan.SettleTime, mayBeSettling, func() error { return r.createProbe(ctx, view, c, kind, ref) })
 		if err == nil {
 			err = r.awaitStatus(ctx, c, ref)
@@ -48,8 +49,11 @@ func (r *run) createProbe(ctx context.Context, view *View, c *plan.Component, ki
 	} else if manifest == nil {
 		return errNoProbe
 	}
-	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); isCRDTerminating(err) || awaitsCollection(err) {
+	if _, err = r.client.Create(ctx, ref.Kind, ref.Namespace, manifest); isCRDTerminating(err) {
 		return errNoProbe
+	} else if awaitsCollection(err) {
+		// The webhook answers first, also if the job that an earlier hook left is still there.
+		return cmp.Or(r.deleteProbe(ctx, ref), errNoProbe)
 	} else if !apierrors.IsAlreadyExists(err) {
 		return r.judge(c, kind, err)
 	}

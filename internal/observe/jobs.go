@@ -51,7 +51,7 @@ func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, e
 	}
 	ended := func(state string) bool { return state == "Succeeded" || state == "Complete" || state == "Failed" }
 	err = kube.Each(ctx, o.Client, kind, "", func(j job) bool {
-		if j.Metadata.Name != o.App.ProbeName() && !ended(j.Status.Phase) &&
+		if !o.App.IsProbe(j.Metadata.Name) && !ended(j.Status.Phase) &&
 			!slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && ended(c.Type) }) {
 			count++
 		}

@@ -92,7 +92,7 @@ func (p *planner) planExternal(c *Component) {
 			p.report(failureOf(c, err))
 			return
 		}
-		answer, known := p.ask(snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.DryRunCreate, Ref: kind.Ref(c.Model, p.desired.App.ProbeName())}, Manifest: manifest})
+		answer, known := p.ask(snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.DryRunCreate, Ref: kind.Ref(c.Model, c.ProbeName())}, Manifest: manifest})
 		if !known {
 			return
 		}

@@ -2,14 +2,23 @@ package workload
 
 import (
 	"encoding/json"
+	"strings"
 
 	"training-operator/internal/kube"
 )
 
 const exemptProbe = "exempt"
 
+func (a App) probePrefix() string { return "charm-probe-" + kube.Digest(a.Model, a.Name)[:8] }
+
 // ProbeName is the same at every hook, so that one finds the job that an earlier one left.
-func (a App) ProbeName() string { return "charm-probe-" + kube.Digest(a.Model, a.Name)[:8] }
+// It differs by component, as one's job may be run by an object of another's kind, under the same name.
+func (in Instance) ProbeName() string {
+	return App{Name: in.App, Model: in.Model}.probePrefix() + in.Suffix
+}
+
+// IsProbe reports whether a name is that of a probe, or of what runs one.
+func (a App) IsProbe(name string) bool { return strings.HasPrefix(name, a.probePrefix()) }
 
 // Probe returns the smallest job of a kind that should be admitted, or nil if
 // the component has none. It is suspended, so any image will do that the
@@ -24,7 +33,7 @@ func (r Renderer) Probe(in Instance, kind JobKind, namespace, runtime string) ([
 		return nil, err
 	}
 	content := contents[0]
-	content.SetName(r.App.ProbeName())
+	content.SetName(in.ProbeName())
 	content.SetNamespace(namespace)
 	r.label(in.Component, content)
 	labels := content.GetLabels()

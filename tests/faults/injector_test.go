@@ -72,7 +72,7 @@ func (in *injector) decide(id request, body []byte, hook int) (request, fault) {
 	defer in.mu.Unlock()
 	if !id.writes() {
 		in.sent[id] = true
-	} else if before := in.landed[id]; before.body == sha256.Sum256(body) || before.nth > 0 && strings.HasSuffix(id.path, "/charm-probe") {
+	} else if before := in.landed[id]; before.body == sha256.Sum256(body) || before.nth > 0 && strings.Contains(id.path, "/charm-probe") {
 		// A retry after a lost reply is the same write. So is deleting the test
 		// job, which each attempt at a proof makes anew.
 		id.nth = before.nth

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"training-operator/internal/config/configtest"
 	"training-operator/internal/kube"
 	"training-operator/internal/workload"
 	"training-operator/tests/harness"
@@ -181,8 +182,22 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 		})
 		require.Empty(t, traffic.Failed)
 	})
-	t.Run("drift", func(t *testing.T) {
+	t.Run("drift, and the test job of a hook that was killed", func(t *testing.T) {
 		w := w.In(t)
+		registry, app := workload.Builtin(), workload.App{Name: w.App.Name, Model: w.Model.Name}
+		trainer := app.Instance(registry.Component("trainer"))
+		renderer := workload.Renderer{App: app, Registry: registry, Config: harness.Must(configtest.Parse(t, nil))}
+		probe := harness.Must(renderer.Probe(trainer, trainer.Kinds[0], w.Model.Name, "torch-distributed"))
+		w.Until("the last probe is collected, and another is left", func() error {
+			_, err := w.Kubectl(w.Ctx, string(probe), "create", "-f", "-")
+			return err
+		})
+		w.Until("it has its JobSet", func() error {
+			_, err := w.TryK("get", "jobset", trainer.ProbeName())
+			return err
+		})
+		defer func() { require.Empty(t, w.K("get", "trainjobs", "-o=name")) }()
+
 		w.K("delete", "secret", w.Trainer().Secret().Name)
 		w.K("delete", "mutatingwebhookconfiguration", "jobset-mutating-webhook-configuration")
 		w.JobSet().EditSecret(func(data map[string][]byte) { clear(data) })
