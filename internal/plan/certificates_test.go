@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"training-operator/internal/condition"
 	"training-operator/internal/kube"
 	"training-operator/internal/pki"
+	"training-operator/internal/workload"
 )
 
 const day = 24 * time.Hour
@@ -58,6 +60,13 @@ func TestEachStepOfARotation(t *testing.T) {
 	w.Running, w.Draining = w.Pods, nil
 	c.take(c.plan())
 	require.Len(t, pki.Parse(c.store().Bundle()), 1)
+}
+
+func TestAFirstCAIsStoredBeforeItIsAnnounced(t *testing.T) {
+	first := steps(newCluster(t, workload.Builtin(), options{"job-kinds": "trainjob"}).plan())
+	stored := slices.Index(first, "created Secret trainer-webhook-cert")
+	require.Positive(t, stored, first)
+	require.Greater(t, slices.Index(first, "created ValidatingWebhookConfiguration validator.trainer.kubeflow.org"), stored, first)
 }
 
 func TestConnectionsLeaveEachOldPodInTurn(t *testing.T) {

@@ -208,7 +208,8 @@ func (c *Component) stageOf(ref kube.Ref) Stage {
 		return Files
 	case kube.ValidatingWebhooks, kube.MutatingWebhooks:
 		// cert-controller sees to this itself, and would undo an earlier write.
-		if c.Spec.Certificates.Abrupt && !c.Certificate.CertController {
+		// With no pod to load it, the CA is stored first, so that a hook that is cut off does not lose it.
+		if c.Spec.Certificates.Abrupt && !c.Certificate.CertController && (c.Deployment != nil || len(c.Running) > 0) {
 			return EarlyWebhooks
 		}
 		return Webhooks

@@ -19,6 +19,7 @@ metadata: {name: %s}
 spec:
   pytorchReplicaSpecs:
     Master:
+      replicas: 1
       template:
         spec:
           terminationGracePeriodSeconds: 1
@@ -72,7 +73,7 @@ func queuesDemo(ctx context.Context, c *sandbox.Cluster) (int, error) {
 	show()
 	fmt.Println("\n# When team B is done, the borrower starts again.")
 	await("team-b", "owner", "Succeeded")
-	await("team-a", "second", "Running")
+	kubectl("", "wait clusterqueue/research --for=jsonpath={.status.admittedWorkloads}=2 --timeout=3m")
 	show()
 	if failure != nil {
 		return 1, fmt.Errorf("%w\n%s", failure, events(ctx, c))
