@@ -24,7 +24,7 @@ func (r *rig) failTool(target string, do func()) (calls []string) {
 	r.App.OnToolCall(func(call standin.ToolCall) error {
 		mu.Lock()
 		defer mu.Unlock()
-		line := relationNumber.ReplaceAllString(call.Tool+" "+strings.Join(call.Args, " "), "")
+		line := withoutDigests(relationNumber.ReplaceAllString(call.Tool+" "+strings.Join(call.Args, " "), ""))
 		counts[line]++
 		name := fmt.Sprintf("%s #%d", line, counts[line])
 		if calls = append(calls, name); name == target {
