@@ -36,11 +36,11 @@ func (o *Observer) queued(ctx context.Context, c *workload.Component) (count int
 		}
 	}
 	for _, kind := range o.Registry.JobKinds() {
-		err := kube.Each(ctx, o.Client, kind.Kind, "", func(j job) bool {
+		err := kube.Search(ctx, o.Client, kind.Kind, kube.Selector{Labels: c.QueueLabel}, func(j *job) error {
 			if j.Metadata.Labels[c.QueueLabel] != "" && (j.Spec.Suspend || j.Spec.RunPolicy.Suspend) {
 				count++
 			}
-			return true
+			return nil
 		})
 		if err != nil {
 			return 0, err
