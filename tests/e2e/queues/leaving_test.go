@@ -1,6 +1,8 @@
 package queues_test
 
 import (
+	"strings"
+
 	"github.com/stretchr/testify/require"
 
 	"training-operator/internal/kube"
@@ -49,6 +51,10 @@ func external(w *harness.World) {
 	other.Deploy("other", "job-kinds=appwrapper", "kueue=true", "watcher=false")
 	// Until its next hook, the first application goes on refusing AppWrappers.
 	w.Hook()
+	w.Until("the API server has dropped that refusal", func() error {
+		err := w.Submit("appwrapper")
+		return harness.Want(err == nil || !strings.Contains(err.Error(), "are turned off"), err)
+	})
 	other.Hook()
 	other.Status("active", "Kueue")
 	w.Set("queues=" + entry("a", false, teamA))
