@@ -3,7 +3,6 @@ package faults_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,10 +43,16 @@ func watch(w *harness.World, app *standin.Application) *guard {
 		}
 	})
 	ctx, stop := context.WithCancel(w.Ctx)
+	cached := newTrustCache(ctx, w)
 	var checker sync.WaitGroup
 	checker.Go(func() {
 		for kube.Sleep(ctx, 250*time.Millisecond) == nil {
-			g.checkTrust()
+			g.checkTrust(func(in workload.Instance) (int, error) {
+				if judged, err := cached.check(in); err == nil {
+					return judged, nil
+				}
+				return checkTrust(w, in)
+			})
 		}
 	})
 	w.T.Cleanup(func() {
@@ -67,16 +72,10 @@ func (g *guard) report(breach string, err error) {
 	}
 }
 
-func (g *guard) checkTrust() {
-	// Most components are off, and one cached list shows which.
-	resource := schema.GroupVersionResource{Group: kube.ValidatingWebhooks.Group, Version: kube.ValidatingWebhooks.Version, Resource: kube.ValidatingWebhooks.Resource}
-	configs, err := g.meta.Resource(resource).List(g.w.Ctx, metav1.ListOptions{ResourceVersion: "0"})
-	g.report("the webhooks cannot be listed", err)
+// checkTrust runs a check for each component.
+func (g *guard) checkTrust(check func(workload.Instance) (int, error)) {
 	for _, c := range workload.Builtin().Components {
-		if err != nil || !slices.ContainsFunc(configs.Items, func(m metav1.PartialObjectMetadata) bool { return m.Name == c.WebhookConfigs.Validating }) {
-			continue
-		}
-		judged, err := checkTrust(g.w, workload.App{Name: g.app.Name, Model: g.app.Model.Name}.Instance(c))
+		judged, err := check(workload.App{Name: g.app.Name, Model: g.app.Model.Name}.Instance(c))
 		g.handshakes.Add(int64(judged))
 		g.report("a certificate is not trusted", err)
 	}
@@ -113,7 +112,7 @@ func (g *guard) checkActive() error {
 func (g *guard) check() {
 	t := g.w.T
 	t.Helper()
-	g.checkTrust()
+	g.checkTrust(func(in workload.Instance) (int, error) { return checkTrust(g.w, in) })
 	for _, job := range g.jobs {
 		job.Intact()
 	}

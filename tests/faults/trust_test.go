@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -8,12 +9,46 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 
 	"training-operator/internal/kube"
 	"training-operator/internal/workload"
 	"training-operator/tests/harness"
 )
+
+// A trustCache spares the API server the requests of a check that runs four times a second.
+type trustCache struct{ configs, pods cache.Store }
+
+func newTrustCache(ctx context.Context, w *harness.World) trustCache {
+	follow := func(client cache.Getter, kind kube.Kind, namespace string, object runtime.Object) cache.Store {
+		informer := cache.NewSharedInformer(cache.NewListWatchFromClient(client, kind.Resource, namespace, fields.Everything()), object, 0)
+		go informer.RunWithContext(ctx)
+		return informer.GetStore()
+	}
+	return trustCache{
+		configs: follow(w.Clientset.AdmissionregistrationV1().RESTClient(), kube.ValidatingWebhooks, "", &admissionv1.ValidatingWebhookConfiguration{}),
+		pods:    follow(w.Clientset.CoreV1().RESTClient(), kube.Pod, w.Model.Name, &corev1.Pod{}),
+	}
+}
+
+// check is checkTrust on what the cache has. That may lag, so a failure only calls for checkTrust.
+func (c trustCache) check(in workload.Instance) (int, error) {
+	config, found, err := c.configs.GetByKey(in.WebhookConfigs.Validating)
+	if !found {
+		return 0, err
+	}
+	var pods []corev1.Pod
+	for _, item := range c.pods.List() {
+		if pod := item.(*corev1.Pod); pod.Labels[workload.PodLabel] == in.Selector {
+			pods = append(pods, *pod)
+		}
+	}
+	return verifyAll(servedBy(pods), config.(*admissionv1.ValidatingWebhookConfiguration))
+}
 
 // checkTrust verifies what each ready pod of a component serves against every caBundle.
 // It returns how many pods it could judge: none while there is nothing to call.
@@ -27,8 +62,18 @@ func checkTrust(w *harness.World, in workload.Instance) (int, error) {
 	if err != nil {
 		return 0, nil
 	}
+	served := servedBy(pods.Items)
+	// Only a bundle that stood from before the handshakes until after them says anything.
+	if again, err := configs.Get(w.Ctx, in.WebhookConfigs.Validating, metav1.GetOptions{}); err != nil || again.ResourceVersion != config.ResourceVersion {
+		return 0, nil
+	}
+	return verifyAll(served, config)
+}
+
+// servedBy returns the chain of each ready pod that answers.
+func servedBy(pods []corev1.Pod) map[string][]*x509.Certificate {
 	served := map[string][]*x509.Certificate{}
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		if !kube.Ready(pod) {
 			continue
 		}
@@ -36,10 +81,10 @@ func checkTrust(w *harness.World, in workload.Instance) (int, error) {
 			served[pod.Name] = chain
 		}
 	}
-	// Only a bundle that stood from before the handshakes until after them says anything.
-	if again, err := configs.Get(w.Ctx, in.WebhookConfigs.Validating, metav1.GetOptions{}); err != nil || again.ResourceVersion != config.ResourceVersion {
-		return 0, nil
-	}
+	return served
+}
+
+func verifyAll(served map[string][]*x509.Certificate, config *admissionv1.ValidatingWebhookConfiguration) (int, error) {
 	for pod, chain := range served {
 		for _, hook := range config.Webhooks {
 			if err := verify(chain, hook.ClientConfig); err != nil {
