@@ -21,6 +21,8 @@ type scenario struct {
 	begin   func(*rig) error
 	// reset, if set, leads from the end back to the start.
 	reset func(*rig)
+	// addsCRDs is set if reset leaves CRDs behind, so that only the first round writes them.
+	addsCRDs bool
 	// manual is set for an action: cut off before its first write, it has not begun.
 	manual bool
 	// final is set if no hook follows, but for the retry of one that was killed.
@@ -70,7 +72,7 @@ var (
 			r.Drained()
 		},
 	}
-	// Trainer and JobSet come beside the operator. Their CRDs stay from one round to the next.
+	// Trainer and JobSet come beside the operator.
 	trainer = &scenario{
 		name: "trainer",
 		prepare: func(r *rig) {
@@ -85,6 +87,7 @@ var (
 			r.settle()
 			r.Drained()
 		},
+		addsCRDs: true,
 	}
 	// This stops short of Juju's own sweep, which would hide what the charm left.
 	removal = &scenario{
@@ -101,7 +104,7 @@ var (
 
 // start returns a rig at the start, having seen the scenario undisturbed once.
 func (s *scenario) start(t *testing.T) *rig {
-	if s.reset == nil {
+	if s.reset == nil || s.addsCRDs {
 		s.observe(t)
 	}
 	r := s.fresh(t)
