@@ -50,7 +50,7 @@ sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
 bench: ## Time the charm beside kubectl, and print medians and ratios
 	go test ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 60m
 
-faults: ## Put every fault on every request; takes over two hours on two cores
+faults: ## Put every fault on every request; takes about two hours on two cores
 	tests/faults/all.sh
 
 clean:
