@@ -168,14 +168,47 @@ options:
     type: string
     default: torch-distributed
     description: >-
-      Which of upstream's ClusterTrainingRuntimes to install, separated by
-      commas.
+      Which ClusterTrainingRuntimes to install, separated by commas: any of
+      upstream's, and `mpi-distributed`.
   trainer-runtime-registry:
     type: string
     default: ""
     description: >-
       A mirror such as `mirror.example:5000/ml` that replaces the registry of
       every image in those runtimes.
+  runtime-patch:
+    type: string
+    default: ""
+    description: >-
+      YAML that maps a runtime's name, or `all`, to a strategic merge patch of
+      it, such as an image, a volume, variables or tolerations. Jobs that exist
+      keep the runtime as it was.
+  job-restarts:
+    type: int
+    default: 0
+    description: >-
+      How often a new TrainJob of the charm's runtimes is restarted as a whole
+      when a rank fails. An eviction does not count. At 0, each container
+      restarts alone, as upstream's do. A restart waits for the job's old pods,
+      so the charm force-deletes such a job's pods on an unreachable node once
+      Kubernetes evicts them, by default after five minutes.
+  lost-node-timeout:
+    type: string
+    default: ""
+    description: >-
+      A duration such as `60s`. When a node has been unreachable this long, the
+      charm force-deletes the pods of training jobs on it, so that their
+      controllers replace them. A node that is only cut off may still run those
+      pods, and write checkpoints beside their replacements. Nothing is deleted
+      while most nodes are unreachable. Empty for never.
+  clean-pod-policy:
+    type: string
+    default: ""
+    description: >-
+      The `cleanPodPolicy` of v1 jobs that state none. With `Running`, the pods
+      that still run when a job has finished are deleted, with their logs, and
+      those that have ended stay. `None` leaves all. Empty for `Running` with
+      queues, and `None` without.
   feature-gates:
     type: string
     default: ""

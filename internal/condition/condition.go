@@ -24,6 +24,7 @@ const (
 	MissingPullSecret
 	RatesAdjusted
 	NotAccepting
+	RuntimeInUse
 	// Note is one from a component's settings.
 	Note
 )
@@ -48,6 +49,7 @@ const (
 	UnfinishedJobs
 	QueuedJobs
 	ExternalLacks
+	MostNodesLost
 	// Failed is a request that failed, with Err.
 	Failed
 	Contested

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -43,7 +44,7 @@ type Config struct {
 	PriorityClass string
 	HostNetwork   bool
 	Labels        map[string]string
-	// DeploymentPatches holds strategic merge patches by component ID, or AllComponents.
+	// DeploymentPatches holds strategic merge patches by component ID, or All.
 	DeploymentPatches map[string]json.RawMessage
 
 	GangScheduler, WatchNamespace string
@@ -58,6 +59,14 @@ type Config struct {
 
 	Runtimes        []string
 	RuntimeRegistry string
+	// RuntimePatches holds strategic merge patches by the runtime's name, or All.
+	RuntimePatches map[string]json.RawMessage
+
+	JobRestarts int
+	// LostNodeTimeout is 0 for never.
+	LostNodeTimeout time.Duration
+	// CleanPodPolicy is empty if it depends on the queues.
+	CleanPodPolicy string
 
 	Kueue  bool
 	Queues []Queue
@@ -115,7 +124,7 @@ func Parse(options []byte, choices Choices) (Config, error) {
 		PriorityClass:     option(p, "priority-class", "the name of a PriorityClass", objectName),
 		HostNetwork:       p.boolean("host-network", false),
 		Labels:            option(p, "labels", labelsForm, objectLabels),
-		DeploymentPatches: option(p, "deployment-patch", patchForm(choices.Components), deploymentPatches(choices.Components)),
+		DeploymentPatches: option(p, "deployment-patch", patchForm(choices.Components, "Deployment"), patches("deployment-patch", "component", choices.Components)),
 
 		GangScheduler:  option(p, "gang-scheduler", "volcano, the name of a scheduler-plugins scheduler, or nothing", scheduler),
 		WatchNamespace: option(p, "watch-namespace", "the name of one namespace, or nothing", namespace),
@@ -130,7 +139,12 @@ func Parse(options []byte, choices Choices) (Config, error) {
 
 		Runtimes:        option(p, "trainer-runtimes", "any of "+strings.Join(choices.Runtimes, ", "), runtimes(choices.Runtimes)),
 		RuntimeRegistry: option(p, "trainer-runtime-registry", "a registry such as mirror.example:5000/ml", registry),
+		RuntimePatches:  option(p, "runtime-patch", patchForm(choices.Runtimes, "ClusterTrainingRuntime"), patches("runtime-patch", "runtime", choices.Runtimes)),
 		FeatureGates:    option(p, "feature-gates", gatesForm(choices.FeatureGates), featureGates(choices.FeatureGates)),
+
+		JobRestarts:     p.integer("job-restarts", 0, 10000),
+		LostNodeTimeout: option(p, "lost-node-timeout", timeoutForm, timeout),
+		CleanPodPolicy:  option(p, "clean-pod-policy", "None, Running, or nothing", cleanPodPolicy),
 
 		Kueue:  p.boolean("kueue", false),
 		Queues: option(p, "queues", queuesForm, queues(choices.UnqueuedNamespaces)),

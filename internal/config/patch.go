@@ -10,43 +10,62 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// AllComponents is the key of the patch that every component gets.
-const AllComponents = "all"
+// All is the key of the patch that every component, or every runtime, gets.
+const All = "all"
 
-func patchForm(components []string) string {
-	return fmt.Sprintf("YAML that maps %s or %s to a strategic merge patch of the Deployment", strings.Join(components, ", "), AllComponents)
+func patchForm(targets []string, kind string) string {
+	return fmt.Sprintf("YAML that maps %s or %s to a strategic merge patch of the %s", strings.Join(targets, ", "), All, kind)
 }
 
-func deploymentPatches(components []string) func(string) (map[string]json.RawMessage, error) {
+// patches reads an option that maps targets, each of which is a noun, to their patches.
+func patches(option, noun string, targets []string) func(string) (map[string]json.RawMessage, error) {
+	targets = append([]string{All}, targets...)
 	return func(text string) (map[string]json.RawMessage, error) {
-		entries, err := yamlEntries(text, "deployment-patch")
-		patches := map[string]json.RawMessage{}
-		for _, id := range slices.Sorted(maps.Keys(entries)) {
-			node := entries[id]
-			if id != AllComponents && !slices.Contains(components, id) {
-				return nil, fmt.Errorf("%s is not a component", quote(id))
-			}
-			if isNull(&node) {
+		entries, err := yamlEntries(text, option)
+		found := map[string]json.RawMessage{}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			node := entries[key]
+			i := slices.IndexFunc(targets, func(target string) bool { return sameName(target, key) })
+			switch {
+			case i < 0:
+				return nil, fmt.Errorf("%s is not a %s", quote(key), noun)
+			case found[targets[i]] != nil:
+				return nil, fmt.Errorf("%s is given twice", quote(targets[i]))
+			case isNull(&node):
 				continue
 			}
 			keepAsText(&node, false)
 			// The decoder's errors are not shown: they quote values, and a proxy's URL may hold a password.
 			var patch map[string]any
-			var encoded []byte
 			failure := node.Decode(&patch)
 			if failure == nil {
-				encoded, failure = json.Marshal(patch)
+				found[targets[i]], failure = json.Marshal(patch)
 			}
 			if failure != nil {
-				return nil, fmt.Errorf("the patch for %s, at line %d, is not a map in which each key is given once", id, node.Line)
+				return nil, fmt.Errorf("the patch for %s, at line %d, is not a map in which each key is given once", targets[i], node.Line)
 			}
-			patches[id] = encoded
 		}
-		return patches, err
+		return found, err
 	}
 }
 
-// textFields are the fields of a Deployment that hold only strings.
+// A PatchError says why a patch that was read cannot be applied.
+type PatchError struct {
+	Option, Target string
+	Err            error
+}
+
+func (e PatchError) Error() string { return fmt.Sprintf("the patch for %s %v", e.Target, e.Err) }
+
+// Reserved returns those of an object's labels or annotations that a patch must leave alone.
+func Reserved(all map[string]string) map[string]string {
+	own := map[string]string{}
+	maps.Copy(own, all)
+	maps.DeleteFunc(own, func(key, _ string) bool { return !IsReservedLabel(key) })
+	return own
+}
+
+// textFields are the fields of a workload that hold only strings.
 var textFields = []string{"annotations", "labels", "matchLabels", "nodeSelector", "value", "values", "name", "args", "command"}
 
 // keepAsText stops YAML from reading 1.10 or true as anything but text where

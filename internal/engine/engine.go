@@ -99,7 +99,11 @@ func (e *Engine) Preview(ctx context.Context) (*View, error) {
 
 // observe reads the cluster afresh, and plans.
 func (r *run) observe(ctx context.Context) (*View, error) {
-	s, err := r.observer.Snapshot(ctx, plan.Expected(r.desired))
+	expected := plan.Expected
+	if len(r.attempts) == 0 {
+		expected = plan.ExpectedAtRest
+	}
+	s, err := r.observer.Snapshot(ctx, expected(r.desired))
 	if err != nil {
 		return nil, err
 	}

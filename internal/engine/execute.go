@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"training-operator/internal/condition"
@@ -20,6 +21,9 @@ import (
 // maxAttempts bounds how often one hook takes the same step. A CA rotation of
 // an image that is also new writes one object about eight times.
 const maxAttempts = 20
+
+// maxConcurrent is more than an installation has in a stage, and keeps the pods of a lost rack from flooding the API server.
+const maxConcurrent = 100
 
 // execute takes a plan's steps, stage by stage, and notes how each went. It
 // reports whether the snapshot is now stale, and fails only if it may not write at all.
@@ -38,17 +42,18 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		}
 	}
 	for stage := range plan.Stages {
-		var group sync.WaitGroup
+		var group errgroup.Group
+		group.SetLimit(maxConcurrent)
 		for _, step := range view.Steps {
 			// There may be a finalizer for each of thousands of jobs.
 			inTurn := step.Stage == plan.Prunes || step.Op == plan.RemoveFinalizer
 			if stale = stale || step.Op != plan.SyncLogs; inTurn && step.Stage == stage {
 				take(step)
 			} else if step.Stage == stage {
-				group.Go(func() { take(step) })
+				group.Go(func() error { take(step); return nil })
 			}
 		}
-		group.Wait()
+		_ = group.Wait()
 	}
 	if err := ctx.Err(); err != nil {
 		return stale, err
@@ -96,6 +101,8 @@ func (r *run) take(ctx context.Context, view *View, step plan.Step) bool {
 		r.history.Failed[step.StepID] = condition.Condition{Reason: condition.Contested, Object: step.Ref}
 	case err == nil && step.Op == plan.Verify:
 		r.history.Verified[step.Component.ID] = step.Component.Holder()
+	case err == nil && step.Op == plan.EndLostPod:
+		r.history.Deleted[step.Live.UID] = true
 	case err == nil && (step.Op == plan.Delete || step.Op == plan.Disown):
 		if r.history.Deleted[step.Live.UID] = true; step.Ref.Kind == kube.Pod {
 			r.history.ReplacedPod[step.Component.ID] = true
@@ -131,6 +138,10 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 		return r.syncLogs(ctx, view, step)
 	case plan.Verify:
 		return false, r.verify(ctx, view, step.Component)
+	case plan.EndLostPod:
+		return r.endLostPod(ctx, step)
+	case plan.CheckDeadline:
+		return r.checkDeadline(ctx, step.Ref)
 	default:
 		err = fmt.Errorf("cannot take a step of kind %d", step.Op)
 	}

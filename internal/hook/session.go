@@ -112,6 +112,7 @@ func (s *Session) Engine(ctx context.Context) (*engine.Engine, error) {
 	client.BeforeWrite = s.leadership.confirm
 	desired, inputs := s.desired(), s.relations.Read(ctx)
 	desired.Config, desired.Invalid, desired.Relations = s.Config, s.Invalid, inputs.Relations
+	desired.NoJobOverdue = s.watcher.NoJobOverdue()
 	s.Kube, s.found, s.engine = client, inputs.Conditions, engine.New(client, desired, s.Now, s.reporter)
 	return s.engine, nil
 }

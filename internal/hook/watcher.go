@@ -66,6 +66,7 @@ func (s *Session) updateWatcher(ctx context.Context, outcome Outcome) {
 		unsettled := slices.ContainsFunc(outcome.Conditions, func(c condition.Condition) bool { return slices.Contains(passing, c.Reason) })
 		observation := observationOf(outcome.View.Snapshot, s.App(), s.Registry)
 		maps.Copy(observation.Needed, outcome.View.Needed)
+		observation.Nodes, observation.Due, observation.Deadlines = outcome.View.Nodes, outcome.View.Due, outcome.View.Deadlines
 		s.warnOf(ctx, s.watcher.Watch(observation, unsettled))
 	}
 }

@@ -190,6 +190,7 @@ func takeRunPolicy(policy, spec object) {
 	// Each of these values is what a TrainJob does anyway.
 	takeIf(policy, "suspend", false)
 	takeIf(policy, "cleanPodPolicy", "None")
+	takeIf(policy, "cleanPodPolicy", "Running")
 	takeIf(policy, "managedBy", "kubeflow.org/training-operator")
 	move(policy, spec, "suspend", "activeDeadlineSeconds", "managedBy")
 }

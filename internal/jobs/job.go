@@ -34,8 +34,10 @@ var states = []State{Failed, Succeeded, Queued, Suspended, Restarting, Running, 
 // Finished reports whether the state is final.
 func (s State) Finished() bool { return s == Failed || s == Succeeded }
 
+// QueueLabel is on the jobs that Kueue starts and stops.
+const QueueLabel = "kueue.x-k8s.io/queue-name"
+
 const (
-	queueLabel = "kueue.x-k8s.io/queue-name"
 	multiKueue = "kueue.x-k8s.io/multikueue"
 	probeLabel = kube.Prefix + "probe"
 	// suspendedAnnotation holds the job's UID, so that a copy of the job is not resumed.
@@ -127,7 +129,7 @@ func newJob(kind *Kind, s *stored) Job {
 		j.owner = owner.Kind + " " + owner.Name
 	}
 	if kind.Kueue {
-		j.queue = meta.Labels[queueLabel]
+		j.queue = meta.Labels[QueueLabel]
 	}
 	j.suspendedByAction = j.suspended && meta.Annotations.Suspended == meta.UID && !suspendedByOthers(kind, s)
 	j.readSize(s.Spec)

@@ -18,14 +18,10 @@ func (c *Client) Diff(ctx context.Context, object Object) ([]string, error) {
 	if live == nil {
 		return nil, err
 	}
-	body, err := c.apply(ctx, object, "", "", dryRun)
+	next, err := Preview[map[string]any](ctx, c, object)
 	if apierrors.IsInvalid(err) {
 		return []string{err.Error()}, nil
 	} else if err != nil {
-		return nil, err
-	}
-	next, err := decode[map[string]any](object.Ref, body)
-	if err != nil {
 		return nil, err
 	}
 	before, after := map[string]string{}, map[string]string{}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// JobFieldManager marks what an action wrote to a job. It differs from
+// JobFieldManager marks what the charm wrote to a job or its pod. It differs from
 // FieldManager so that no job ever looks like an object that the charm applied.
 const JobFieldManager = FieldManager + "-action"
 

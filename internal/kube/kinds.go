@@ -46,6 +46,8 @@ var (
 	PolicyBinding       = Kind{admission, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", false}
 	AuthorizationPolicy = Kind{"security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies", true}
 	Namespace           = Kind{"", "v1", "Namespace", "namespaces", false}
+	Node                = Kind{"", "v1", "Node", "nodes", false}
+	BatchJob            = Kind{"batch", "v1", "Job", "jobs", true}
 	Event               = Kind{"", "v1", "Event", "events", true}
 	Lease               = Kind{"coordination.k8s.io", "v1", "Lease", "leases", true}
 )

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -18,6 +16,8 @@ import (
 type Selection struct {
 	Kind                    Kind
 	Namespace, Labels, Name string
+	// Fields is a field selector. It only saves work: a server that lacks the fields sends every object.
+	Fields string
 	// MetadataOnly spares the API server from sending specs, schemas and keys.
 	MetadataOnly bool
 }
@@ -28,7 +28,7 @@ func (s Selection) query() url.Values {
 	if s.Name != "" {
 		return url.Values{"fieldSelector": {"metadata.name=" + s.Name}}
 	}
-	return url.Values{"labelSelector": {s.Labels}}
+	return url.Values{"labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}
 }
 
 func (s Selection) accept(asMetadata string) string {
@@ -38,25 +38,38 @@ func (s Selection) accept(asMetadata string) string {
 	return acceptJSON
 }
 
-// Select reads the objects as they are now, and the resource version to watch
-// from. That is empty if the cluster does not serve the kind.
-func Select[T any](ctx context.Context, c *Client, s Selection) (objects []T, version string, err error) {
-	body, err := c.do(ctx, request{
-		action: "list " + s.collection().String(), method: http.MethodGet, path: s.collection().path(), accept: s.accept(asMetaList), query: s.query(),
-	})
-	if apierrors.IsNotFound(err) {
-		return nil, "", nil
-	} else if err != nil {
-		return nil, "", err
+// withoutFields returns the selection to try when the server has refused this one's fields.
+func (s Selection) withoutFields(err error) (Selection, bool) {
+	refused := s.Fields != "" && apierrors.IsBadRequest(err)
+	s.Fields = ""
+	return s, refused
+}
+
+// selectPage keeps a page of nodes, which list their images, near a megabyte.
+const selectPage = "50"
+
+// Select visits the objects as they are now, and returns the resource version
+// to watch from. That is empty if the cluster does not serve the kind.
+func Select[T any](ctx context.Context, c *Client, s Selection, visit func(T)) (version string, err error) {
+	query := s.query()
+	if s.Labels == "" && s.Name == "" {
+		query.Set("limit", selectPage)
 	}
-	list, err := decode[struct {
-		Metadata metav1.ListMeta
-		Items    []T
-	}](s.collection(), body)
-	if err != nil {
-		return nil, "", err
+	for {
+		list, err := read[page[T]](ctx, c, s.collection(), s.accept(asMetaList), query)
+		if wider, refused := s.withoutFields(err); refused {
+			return Select(ctx, c, wider, visit)
+		} else if list == nil {
+			return "", err
+		}
+		for _, object := range list.Items {
+			visit(object)
+		}
+		if list.Metadata.Continue == "" {
+			return list.Metadata.ResourceVersion, nil
+		}
+		query.Set("continue", list.Metadata.Continue)
 	}
-	return list.Items, list.Metadata.ResourceVersion, nil
 }
 
 // Follow reports each change after a resource version, and bookmarks, until the
@@ -68,6 +81,9 @@ func Follow[T any](ctx context.Context, c *Client, s Selection, version string, 
 		call.Param(name, values[0])
 	}
 	stream, err := call.Stream(ctx)
+	if wider, refused := s.withoutFields(err); refused {
+		return Follow(ctx, c, wider, version, visit)
+	}
 	if err == nil {
 		defer func() { _ = stream.Close() }()
 		err = followEvents(stream, visit)

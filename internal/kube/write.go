@@ -71,6 +71,15 @@ func (c *Client) TryApply(ctx context.Context, object Object) error {
 	return err
 }
 
+// Preview is TryApply that returns the object as it would be stored.
+func Preview[T any](ctx context.Context, c *Client, object Object) (*T, error) {
+	body, err := c.apply(ctx, object, "", "", dryRun)
+	if err != nil {
+		return nil, err
+	}
+	return decode[T](object.Ref, body)
+}
+
 // A mode says whether a write is stored.
 type mode bool
 
@@ -107,19 +116,20 @@ func (c *Client) Delete(ctx context.Context, ref Ref, live *metav1.ObjectMeta) (
 	if ref.Kind == CRD {
 		return false, fmt.Errorf("cannot delete %s: only the purge-crds action may", ref)
 	}
-	return c.delete(ctx, ref, live)
+	return c.delete(ctx, ref, live, nil)
 }
 
 // PurgeCRD deletes a CRD and so every object of its kind.
 func (c *Client) PurgeCRD(ctx context.Context, live *metav1.ObjectMeta) error {
-	_, err := c.delete(ctx, CRD.Ref("", live.Name), live)
+	_, err := c.delete(ctx, CRD.Ref("", live.Name), live, nil)
 	return err
 }
 
-func (c *Client) delete(ctx context.Context, ref Ref, live *metav1.ObjectMeta) (bool, error) {
+func (c *Client) delete(ctx context.Context, ref Ref, live *metav1.ObjectMeta, graceSeconds *int64) (bool, error) {
 	body, err := json.Marshal(metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &live.UID},
-		PropagationPolicy: new(metav1.DeletePropagationBackground),
+		GracePeriodSeconds: graceSeconds,
+		Preconditions:      &metav1.Preconditions{UID: &live.UID},
+		PropagationPolicy:  new(metav1.DeletePropagationBackground),
 	})
 	if err != nil {
 		return false, err

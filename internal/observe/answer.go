@@ -65,6 +65,18 @@ func (o *Observer) lookUp(ctx context.Context, b *builder, l snapshot.Lookup) (a
 		a.Refusal, a.Err = verdict(o.Client.TryApply(ctx, l.Object))
 	case snapshot.DryRunCreate:
 		a.Refusal, a.Err = verdict(o.Client.TryCreate(ctx, l.Ref.Kind, l.Ref.Namespace, l.Manifest))
+	case snapshot.DryRunRuntime:
+		a = o.tryRuntime(ctx, l.Object)
+	case snapshot.RuntimeUsers:
+		a.Users, a.Err = o.runtimeUsers(ctx, l.Ref.Kind)
+	case snapshot.Nodes:
+		a.Nodes, a.Err = o.Client.Nodes(ctx)
+	case snapshot.TrainingPods:
+		a.Pods, a.Err = o.trainingPods(ctx, l.Ref.Name)
+	case snapshot.RestartingJobs:
+		a.Count, a.Err = o.restartingJobs(ctx)
+	case snapshot.Deadlines:
+		a.Deadlines, a.Err = o.deadlines(ctx, l.Ref)
 	}
 	return a
 }

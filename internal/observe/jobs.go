@@ -39,6 +39,10 @@ func (o *Observer) inUse(ctx context.Context, kind kube.Kind) ([]kube.Ref, error
 	return used, err
 }
 
+func isFinal(state string) bool {
+	return state == "Succeeded" || state == "Complete" || state == "Failed"
+}
+
 // Unfinished counts the jobs of a kind that have neither succeeded nor failed.
 func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, err error) {
 	type condition struct{ Type, Status string }
@@ -49,10 +53,9 @@ func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, e
 			Conditions []condition
 		}
 	}
-	ended := func(state string) bool { return state == "Succeeded" || state == "Complete" || state == "Failed" }
 	err = kube.Each(ctx, o.Client, kind, "", func(j job) bool {
-		if !o.App.IsProbe(j.Metadata.Name) && !ended(j.Status.Phase) &&
-			!slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && ended(c.Type) }) {
+		if !o.App.IsProbe(j.Metadata.Name) && !isFinal(j.Status.Phase) &&
+			!slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && isFinal(c.Type) }) {
 			count++
 		}
 		return true

@@ -106,11 +106,20 @@ func (o *Observer) list(ctx context.Context, b *builder, kind kube.Kind) error {
 			namespace = ""
 		}
 	}
-	found, err := o.Client.ListMeta(ctx, kind, namespace, o.App.OwnerSelector())
+	selector := o.App.OwnerSelector()
+	localQueue, _ := o.Registry.LocalQueueKind()
+	if kind == localQueue {
+		selector = ""
+	}
+	found, err := o.Client.ListMeta(ctx, kind, namespace, selector)
 	if kind == kube.CRD && err != nil {
 		return err
 	}
 	b.update(func() {
+		if kind == localQueue {
+			b.LocalQueues = maps.Clone(found)
+			maps.DeleteFunc(found, func(_ kube.Ref, meta *metav1.ObjectMeta) bool { return !o.App.Labelled(meta) })
+		}
 		maps.Copy(b.Labelled, found)
 		if b.Served[kind] = found != nil; err != nil {
 			b.Unlisted[kind] = err

@@ -12,6 +12,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"training-operator/internal/runtimes"
 	"training-operator/internal/upstream"
 	"training-operator/internal/workload"
 )
@@ -65,7 +66,7 @@ func Images(ctx context.Context, root string) ([]string, error) {
 	}
 	for name, data := range files {
 		if match, _ := filepath.Match(upstream.RuntimeFile("*"), name); match {
-			collect(workload.RuntimeImage, data)
+			collect(runtimes.Image, data)
 		}
 	}
 	return slices.Sorted(maps.Keys(images)), nil

@@ -55,7 +55,25 @@ func Upstream(ctx context.Context) (Files, error) {
 }
 
 func (f Files) addManifests(index *upstream.Index, source fs.FS, c *workload.Component) error {
+	own, err := c.Files()
+	if err != nil {
+		return err
+	}
+	ownRuntimes, err := fs.Glob(own, "runtimes/*.yaml")
+	addRuntime := func(text []byte) error {
+		runtime, err := convert(untaggedImage.ReplaceAll(text, []byte("$1:"+c.Module.Version+"$2")))
+		if err != nil {
+			return err
+		}
+		if slices.Contains(index.Runtimes, runtime.GetName()) {
+			return fmt.Errorf("there are two runtimes named %s", runtime.GetName())
+		}
+		index.Runtimes = append(index.Runtimes, runtime.GetName())
+		f[upstream.RuntimeFile(runtime.GetName())], err = json.Marshal(runtime.Object)
+		return err
+	}
 	return errors.Join(
+		err,
 		eachFile(source, c.Upstream.CRDs, func(text []byte) error {
 			crd, data, err := convertCRD(text, c.Upstream.StoredVersionOnly)
 			crd.Component = c.ID
@@ -63,15 +81,8 @@ func (f Files) addManifests(index *upstream.Index, source fs.FS, c *workload.Com
 			f[crd.File()] = data
 			return err
 		}),
-		eachFile(source, c.Upstream.Runtimes, func(text []byte) error {
-			runtime, err := convert(untaggedImage.ReplaceAll(text, []byte("$1:"+c.Module.Version+"$2")))
-			if err != nil {
-				return err
-			}
-			index.Runtimes = append(index.Runtimes, runtime.GetName())
-			f[upstream.RuntimeFile(runtime.GetName())], err = json.Marshal(runtime.Object)
-			return err
-		}),
+		eachFile(source, c.Upstream.Runtimes, addRuntime),
+		eachFile(own, ownRuntimes, addRuntime),
 	)
 }
 

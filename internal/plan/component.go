@@ -155,11 +155,8 @@ func (p *planner) withheld(c *Component) []string {
 func (p *planner) planObjects(c *Component) ([]Step, bool) {
 	objects, err := p.Renderer.Render(c.Instance, c.Spec)
 	crds, crdErr := p.Renderer.CRDs(c.Instance)
-	if bad := new(workload.PatchError); errors.As(err, bad) {
-		p.reject(condition.Condition{Reason: condition.OptionRefused, Component: c.Instance, Option: "deployment-patch", Err: bad})
-		return nil, false
-	} else if err = errors.Join(err, crdErr); err != nil {
-		p.report(failureOf(c, err))
+	if err = errors.Join(err, crdErr); err != nil {
+		p.reportUnrendered(c, err)
 		return nil, false
 	}
 	var steps []Step
@@ -241,7 +238,7 @@ func (p *planner) planExtras(c *Component) {
 	resources, resourcesErr := p.Renderer.Resources(c.Instance)
 	if err = errors.Join(err, resourcesErr); err != nil {
 		c.Held = true
-		p.report(failureOf(c, err))
+		p.reportUnrendered(c, err)
 		return
 	}
 	if c.ExternalOwner == nil {
@@ -249,7 +246,11 @@ func (p *planner) planExtras(c *Component) {
 	}
 	// While a rollout is stuck, an earlier pod admits them.
 	if c.ExternalOwner != nil || c.phase != rolling || len(c.ReadyPods()) > 0 && !c.Spec.ReplacesOthers {
-		p.applyEach(c, c.Instance, Resources, p.inExistingNamespaces(c, resources))
+		if _, has := c.RuntimeKind(); has {
+			p.planRuntimes(c, resources)
+		} else {
+			p.applyEach(c, c.Instance, Resources, p.inExistingNamespaces(c, resources))
+		}
 		return
 	}
 	for _, object := range resources {

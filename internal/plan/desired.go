@@ -25,6 +25,8 @@ type Desired struct {
 	Invalid   error
 	Relations Relations
 	Request
+	// NoJobOverdue is the watcher's word that no job is past its deadline, which spares reading them.
+	NoJobOverdue bool
 
 	// Memo keeps new certificates the same from one round of lookups to the next.
 	Memo *pki.Memo

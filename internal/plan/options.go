@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"training-operator/internal/condition"
+	"training-operator/internal/config"
 	"training-operator/internal/kube"
 	"training-operator/internal/snapshot"
 	"training-operator/internal/workload"
@@ -23,6 +25,15 @@ func (p *planner) reject(c condition.Condition) {
 		p.rejections = append(p.rejections, c)
 	} else {
 		p.report(c)
+	}
+}
+
+// reportUnrendered rejects the options if one of their patches is why a component's objects cannot be made.
+func (p *planner) reportUnrendered(c *Component, err error) {
+	if bad, ok := errors.AsType[config.PatchError](err); ok {
+		p.reject(condition.Condition{Reason: condition.OptionRefused, Component: c.Instance, Option: bad.Option, Err: bad})
+	} else {
+		p.report(failureOf(c, err))
 	}
 }
 

@@ -47,6 +47,12 @@ type Plan struct {
 	Disabled []workload.JobKind
 	// Needed are the objects of others that the options depend on; nil if absent.
 	Needed kube.Inventory
+
+	// Nodes are nil unless a lost one calls for steps. Due is when the next of those is, or zero.
+	Nodes *kube.Nodes
+	Due   time.Time
+	// Deadlines are the collections in which an overdue job calls for a step.
+	Deadlines []kube.Ref
 }
 
 // Running returns the components that the charm runs itself, and has read.
@@ -98,6 +104,9 @@ func Expected(d Desired) []snapshot.Lookup {
 				refs = append(refs, ref)
 			}
 		}
+	}
+	if actsOnLostNodes(d.Config) {
+		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Nodes}})
 	}
 	for _, ref := range refs {
 		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Metadata, Ref: ref}})
@@ -155,14 +164,17 @@ func (p *planner) planAll() {
 	}
 	p.planRelations()
 	p.checkOptions()
+	p.findQueueNamespaces()
 	for _, c := range p.desired.Registry.Enabled(p.Renderer.Config) {
 		p.Components = append(p.Components, p.planComponent(p.desired.App.Instance(c)))
 	}
 	p.planDisabled()
+	p.planLostNodes()
 	p.planJujuLabels(p.planGuard())
 	p.planState()
 	p.planPrunes()
 	p.planVerification()
+	p.planDeadlines()
 }
 
 // runnableSteps leaves out the steps that have failed, or that need one that has.

@@ -32,6 +32,10 @@ type state struct {
 	Finished []string `json:"finished,omitempty"`
 	// Departed lists the disabled components that have left no finalizer and no queued job.
 	Departed []string `json:"departed,omitempty"`
+	// RestartingJobs is set while there may be TrainJobs that restart as a whole.
+	RestartingJobs bool `json:"restartingJobs,omitempty"`
+	// Outage is kept until every node is back.
+	Outage *outage `json:"outage,omitempty"`
 }
 
 // readState treats what it cannot read as absent: all of it is found out again.

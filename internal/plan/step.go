@@ -29,6 +29,10 @@ const (
 	SyncLogs
 	// Verify has the controller reconcile a suspended job of the charm's own.
 	Verify
+	// EndLostPod force-deletes Pod, and leaves an Event on its Job.
+	EndLostPod
+	// CheckDeadline has an overdue job's controller look at it.
+	CheckDeadline
 )
 
 // ErrLabelsReturn is the failure of RemoveJujuLabels when Juju's webhook puts them back.
@@ -55,6 +59,8 @@ const (
 	// Resources are of a component's own kinds, and need its webhooks to answer.
 	Resources
 	Pods
+	// Jobs are the steps on users' jobs and their pods.
+	Jobs
 	Prunes
 	// Stages counts them.
 	Stages
@@ -83,6 +89,7 @@ type Step struct {
 	// Inherit names the field managers whose fields the charm takes over.
 	Inherit []string
 	Pod     *corev1.Pod
+	Job     kube.Job
 	// Finalizer is also removed by Delete.
 	Finalizer string
 }

@@ -1,10 +1,14 @@
 package snapshot
 
 import (
+	"time"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"training-operator/internal/kube"
+	"training-operator/internal/runtimes"
 )
 
 // A Topic is a kind of question that a plan can have about the cluster.
@@ -42,6 +46,18 @@ const (
 	DryRunApply
 	// DryRunCreate of Lookup.Manifest, as Ref: Refusal.
 	DryRunCreate
+	// DryRunRuntime of Lookup.Object: Refusal, or Live and Next.
+	DryRunRuntime
+	// RuntimeUsers of the kind of Ref: Users.
+	RuntimeUsers
+	// Nodes: Nodes.
+	Nodes
+	// TrainingPods on the node Ref: Pods.
+	TrainingPods
+	// RestartingJobs, that have not ended: a Count of 0 or 1.
+	RestartingJobs
+	// Deadlines in the collection Ref: Deadlines.
+	Deadlines
 )
 
 // A Query is a question that not every hook has, or that depends on the options.
@@ -84,6 +100,25 @@ type Answer struct {
 	Jobs     []InvalidJob
 	// Refusal is why the API server turned a dry run down.
 	Refusal error
+
+	// Live is nil for a runtime that does not exist yet.
+	Live, Next *runtimes.Runtime
+	Users      []runtimes.User
+	Nodes      *kube.Nodes
+	Pods       []TrainingPod
+	Deadlines  []Deadline
+}
+
+// A TrainingPod is a pod with the job that it belongs to.
+type TrainingPod struct {
+	corev1.Pod
+	Job kube.Job
+}
+
+// A Deadline is when a job's controller must look at it.
+type Deadline struct {
+	Job kube.Ref
+	Due time.Time
 }
 
 // An Owner is another installation of a component.

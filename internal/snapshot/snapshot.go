@@ -35,6 +35,8 @@ type Snapshot struct {
 	Sweepable kube.Inventory
 	// WebhookConfigs are everyone's.
 	WebhookConfigs map[kube.Ref]*WebhookConfig
+	// LocalQueues are everyone's.
+	LocalQueues kube.Inventory
 	// State is the Secret with the charm's state, or nil.
 	State *corev1.Secret
 

@@ -57,6 +57,8 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s and set their suspend to false", c.Count, in.Title, in.QueueLabel)
 	case condition.ExternalLacks:
 		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Value, c.Detail)
+	case condition.MostNodesLost:
+		return note("most nodes (%d) are unreachable, so no pod on them is force-deleted; check the control plane's network", c.Count)
 	case condition.Failed:
 		return w.failure(c)
 	case condition.Contested:

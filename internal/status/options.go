@@ -27,6 +27,8 @@ func aboutOptions(c condition.Condition) juju.Status {
 		return note("the %s has %d threads and %d requests a second, since it would lose its Lease as configured; raise kube-api-qps", c.Component.Title, c.Rates.Threads, c.Rates.QPS)
 	case condition.NotAccepting:
 		return note("not accepting new jobs: accept-jobs is false")
+	case condition.RuntimeInUse:
+		return note("runtime %s changes when no queued job runs on it, as Kueue would requeue %d now, such as %s", c.Value, c.Count, c.Object)
 	case condition.Note:
 		return note("%s", c.Detail)
 	}

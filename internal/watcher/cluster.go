@@ -26,7 +26,12 @@ type apiServer struct {
 
 func (a *apiServer) list(ctx context.Context, s kube.Selection) (objects []object, version string, err error) {
 	err = a.with(func(client *kube.Client) (err error) {
-		objects, version, err = kube.Select[object](ctx, client, s)
+		version, err = kube.Select(ctx, client, s, func(o object) {
+			// Nearly all nodes and jobs are of no concern, and too large to keep.
+			if o.item(s).matters() {
+				objects = append(objects, o.trimmed(s))
+			}
+		})
 		return err
 	})
 	return objects, version, err

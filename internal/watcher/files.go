@@ -20,6 +20,8 @@ const (
 	processLock = "watcher.lock"
 	// Without recordFile, no watcher is wanted.
 	recordFile = "record.json"
+	// deadlineFile has the time before which no job is overdue.
+	deadlineFile = "next-deadline"
 	// logFile is the watcher's stderr, which the next hook passes on to Juju.
 	logFile = "log"
 )

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"training-operator/internal/deadlines"
 	"training-operator/internal/kube"
 )
 
@@ -21,10 +22,77 @@ type item struct {
 	ref kube.Ref
 	// fingerprint is empty for a pod that is being deleted.
 	fingerprint string
-	// running is for pods, holder and overdue for Leases.
+	// running is for pods, holder for Leases, and overdue for Leases and jobs.
 	running bool
 	holder  string
 	overdue time.Time
+}
+
+// matters is false for a node that is reachable and a job that has no deadline.
+func (it item) matters() bool { return it != item{} }
+
+// An object is any watched kind, as the API server sends it.
+type object struct {
+	Metadata metav1.ObjectMeta
+	Spec     spec
+	Status   status
+}
+
+type spec struct {
+	coordinationv1.LeaseSpec
+	deadlines.Spec
+}
+
+// A node's conditions and a job's start have the same form as a pod's.
+type status struct {
+	corev1.PodStatus
+	CompletionTime time.Time
+}
+
+func (o object) key() string { return o.Metadata.Namespace + "/" + o.Metadata.Name }
+
+func (o object) item(from kube.Selection) item {
+	switch {
+	case from.Kind == kube.Pod:
+		return podItem(&o.Metadata, o.Status.PodStatus)
+	case from.Kind == kube.Lease:
+		return leaseItem(&o.Metadata, o.Spec.LeaseSpec)
+	case from.Kind == kube.Node:
+		if since, lost := kube.UnreachableSince(o.Status.Conditions); lost {
+			return nodeItem(o.Metadata.Name, since)
+		}
+		return item{}
+	case isDeadlines(from):
+		return o.jobItem(from.Kind)
+	case from.Name != "":
+		return neededItem(from.Kind, &o.Metadata)
+	}
+	return ownedItem(from.Kind, &o.Metadata)
+}
+
+// trimmed drops the bulk of a node or a job.
+func (o object) trimmed(from kube.Selection) object {
+	if from.Kind == kube.Node || isDeadlines(from) {
+		meta := o.Metadata
+		o.Metadata = metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, Annotations: map[string]string{deadlines.Annotation: meta.Annotations[deadlines.Annotation]}}
+	}
+	return o
+}
+
+func nodeItem(name string, unreachableSince time.Time) item {
+	return item{ref: kube.Node.Ref("", name), fingerprint: fmt.Sprint(unreachableSince.Unix())}
+}
+
+// pastDeadline is the fingerprint of an overdue job. Others have none.
+const pastDeadline = "past its deadline"
+
+func (o object) jobItem(kind kube.Kind) item {
+	started := cmp.Or(o.Status.StartTime, &metav1.Time{}).Time
+	due := deadlines.Due(o.Metadata.Annotations, o.Spec.Spec, deadlines.Status{StartTime: started, CompletionTime: o.Status.CompletionTime})
+	if due.IsZero() {
+		return item{}
+	}
+	return item{ref: kind.Ref(o.Metadata.Namespace, o.Metadata.Name), overdue: due}
 }
 
 // ownedItem leaves out status and what others add, which are no drift. Whoever
@@ -97,6 +165,8 @@ func fingerprints(items []item, now time.Time) map[string]string {
 			pod, _, _ := strings.Cut(it.holder, "_")
 			runs := slices.ContainsFunc(items, func(other item) bool { return other.running && other.ref.Name == pod })
 			it.fingerprint += fmt.Sprintf(" holder=%s runs=%t overdue=%t", it.holder, runs, now.After(it.overdue))
+		} else if !it.overdue.IsZero() && now.After(it.overdue) {
+			it.fingerprint = pastDeadline
 		}
 		if it.fingerprint != "" {
 			found[it.ref.String()] = it.fingerprint

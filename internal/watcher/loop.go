@@ -38,6 +38,8 @@ type loop struct {
 	load func() (*record, error)
 	wake func(context.Context) error
 	log  func(string)
+	// tell gets the time before which no job is overdue.
+	tell func(nextDeadline time.Time)
 	// changed gets a signal when the cluster or the record may have changed.
 	changed chan struct{}
 
@@ -53,7 +55,7 @@ func (l *loop) run(ctx context.Context) error {
 	defer cancel()
 	l.backoff = backoff{}
 	live := &cache{cluster: l.cluster, changed: l.changed, feeds: map[kube.Selection]*feed{}}
-	var followed time.Time
+	var followed, told time.Time
 	for {
 		r, err := l.load()
 		if r == nil {
@@ -64,7 +66,12 @@ func (l *loop) run(ctx context.Context) error {
 			followed = r.Written
 		}
 		var alarm <-chan time.Time
-		if items, ok := live.items(); !ok {
+		items, ok := live.items()
+		if next := nextDeadline(r.Selections, items); !next.Equal(told) {
+			l.tell(next)
+			told = next
+		}
+		if !ok {
 			l.rechecks = 0
 		} else if next := l.step(ctx, *r, items); !next.IsZero() {
 			alarm = time.After(time.Until(next))
@@ -99,12 +106,20 @@ func (l *loop) step(ctx context.Context, r record, items map[kube.Selection][]it
 		}
 	}
 	differences := r.differences(flatten(items), now)
+	if _, watched := items[kube.Selection{Kind: kube.Node}]; !watched {
+		differences = slices.DeleteFunc(differences, func(d difference) bool { return d.is(kube.Node) })
+	}
 	for _, d := range differences {
 		if due := l.backoff.due(d); due.After(now) {
 			times = append(times, due)
 		} else {
 			return l.attempt(l.wakeForChanges(ctx, r, items, differences))
 		}
+	}
+	if r.Due.After(now) {
+		times = append(times, r.Due)
+	} else if !r.Due.IsZero() {
+		return l.attempt(l.wakeFor(ctx, r, "pods on an unreachable node are due"))
 	}
 	if r.Unsettled && l.rechecks < maxRechecks {
 		due := r.Written.Add(doubled(firstRecheck, l.rechecks, maxRepairDelay))

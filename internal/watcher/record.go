@@ -9,9 +9,9 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"training-operator/internal/deadlines"
 	"training-operator/internal/kube"
 )
 
@@ -29,6 +29,12 @@ type Observation struct {
 	// charm depends on. Nil stands for one that does not exist.
 	Leases map[string]*coordinationv1.Lease
 	Needed kube.Inventory
+	// Nodes are nil if their loss does not matter.
+	Nodes *kube.Nodes
+	// Deadlines are the collections in which an overdue job does.
+	Deadlines []kube.Ref
+	// Due is when a lost node's pods are next to be ended, or zero.
+	Due time.Time
 }
 
 // A record is what a hook leaves for the watcher.
@@ -40,6 +46,7 @@ type record struct {
 	Seen map[string]string
 	// Unsettled means that the outcome may change though no watched object does.
 	Unsettled bool
+	Due       time.Time `json:",omitzero"`
 }
 
 func (o Observation) record() (record, error) {
@@ -74,27 +81,17 @@ func (o Observation) record() (record, error) {
 			items = append(items, leaseItem(&lease.ObjectMeta, lease.Spec))
 		}
 	}
-	maps.Copy(seen, fingerprints(items, o.Time))
-	return record{Selections: slices.Collect(maps.Keys(selections)), Seen: seen}, nil
-}
-
-// An object is any watched kind, as the API server sends it.
-type object struct {
-	Metadata metav1.ObjectMeta
-	Spec     coordinationv1.LeaseSpec
-	Status   corev1.PodStatus
-}
-
-func (o object) item(from kube.Selection) item {
-	switch {
-	case from.Kind == kube.Pod:
-		return podItem(&o.Metadata, o.Status)
-	case from.Kind == kube.Lease:
-		return leaseItem(&o.Metadata, o.Spec)
-	case from.Name != "":
-		return neededItem(from.Kind, &o.Metadata)
+	if o.Nodes != nil {
+		selections[kube.Selection{Kind: kube.Node}] = true
+		for name, since := range o.Nodes.Unreachable {
+			items = append(items, nodeItem(name, since))
+		}
 	}
-	return ownedItem(from.Kind, &o.Metadata)
+	for _, collection := range o.Deadlines {
+		selections[kube.Selection{Kind: collection.Kind, Namespace: collection.Namespace, Fields: deadlines.Selector}] = true
+	}
+	maps.Copy(seen, fingerprints(items, o.Time))
+	return record{Selections: slices.Collect(maps.Keys(selections)), Seen: seen, Due: o.Due}, nil
 }
 
 // A difference is an object that is not as the hook saw it.
@@ -108,6 +105,12 @@ func (d difference) is(kind kube.Kind) bool { return strings.HasPrefix(d.object,
 
 func (d difference) String() string {
 	switch {
+	case d.now == pastDeadline:
+		return d.object + " is " + pastDeadline
+	case d.is(kube.Node) && d.now == "":
+		return d.object + " is back, or was deleted"
+	case d.is(kube.Node):
+		return d.object + " is unreachable"
 	case d.now == "":
 		return d.object + " was deleted"
 	case d.was == "":
@@ -116,7 +119,7 @@ func (d difference) String() string {
 	return d.object + " changed"
 }
 
-// differences ignores new objects other than pods: those are someone's copies.
+// differences ignores new objects of the charm's kinds, other than pods: those are someone's copies.
 func (r record) differences(items []item, now time.Time) []difference {
 	var found []difference
 	live := fingerprints(items, now)
@@ -126,8 +129,9 @@ func (r record) differences(items []item, now time.Time) []difference {
 		}
 	}
 	for name, fingerprint := range live {
-		if _, known := r.Seen[name]; !known && (difference{object: name}).is(kube.Pod) {
-			found = append(found, difference{name, "", fingerprint})
+		d := difference{name, "", fingerprint}
+		if _, known := r.Seen[name]; !known && (d.is(kube.Pod) || d.is(kube.Node) || fingerprint == pastDeadline) {
+			found = append(found, d)
 		}
 	}
 	slices.SortFunc(found, func(a, b difference) int { return cmp.Compare(a.object, b.object) })

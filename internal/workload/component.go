@@ -106,6 +106,9 @@ type JobKind struct {
 	Roles        []string `json:"roles"`
 }
 
+// IsV1 reports whether it is one of the training operator's kinds, which share a runPolicy.
+func (k JobKind) IsV1() bool { return k.ReplicaField != "" }
+
 // EnabledIn reports whether the options allow the kind, given that its component runs.
 func (k JobKind) EnabledIn(cfg config.Config) bool { return k.Option == "" || cfg.Enabled(k.Option) }
 
@@ -116,6 +119,8 @@ type Resource struct {
 	Runtime bool `json:"runtime"`
 	// Queue marks the kind that the action list-queues shows.
 	Queue bool `json:"queue"`
+	// LocalQueue marks the kind that lets a namespace's jobs be queued.
+	LocalQueue bool `json:"localQueue"`
 	// Immutable is a field that takes a new object to change.
 	Immutable string `json:"immutable"`
 	// UsedBy keeps an object from being deleted while another names it.

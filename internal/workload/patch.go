@@ -19,14 +19,9 @@ import (
 	"training-operator/internal/kube"
 )
 
-// A PatchError says why the option deployment-patch cannot be used.
-type PatchError struct{ Err error }
-
-func (e PatchError) Error() string { return e.Err.Error() }
-
 // Patched reports whether deployment-patch has anything for a component.
 func (c *Component) Patched(cfg config.Config) bool {
-	return cfg.DeploymentPatches[config.AllComponents] != nil || cfg.DeploymentPatches[c.ID] != nil
+	return cfg.DeploymentPatches[config.All] != nil || cfg.DeploymentPatches[c.ID] != nil
 }
 
 func (r Renderer) deployment(v view) (kube.Object, error) {
@@ -35,31 +30,24 @@ func (r Renderer) deployment(v view) (kube.Object, error) {
 		return kube.Object{}, err
 	}
 	content := contents[0]
-	for _, key := range []string{config.AllComponents, v.ID} {
+	for _, key := range []string{config.All, v.ID} {
 		if patch := r.Config.DeploymentPatches[key]; patch != nil {
 			if content, err = applyPatch(content, patch); err != nil {
-				return kube.Object{}, PatchError{fmt.Errorf("the patch for %s %w", key, err)}
+				return kube.Object{}, config.PatchError{Option: "deployment-patch", Target: key, Err: err}
 			}
 		}
 	}
 	return r.object(v.Component, content)
 }
 
-func applyPatch(content *unstructured.Unstructured, patch json.RawMessage) (patched *unstructured.Unstructured, err error) {
-	// The library asserts the types of some directives without checking.
-	defer func() {
-		if recover() != nil {
-			err = errors.New("has a malformed directive")
-		}
-	}()
+func applyPatch(content *unstructured.Unstructured, patch json.RawMessage) (*unstructured.Unstructured, error) {
 	original, err := content.MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	merged, err := strategicpatch.StrategicMergePatch(original, patch, appsv1.Deployment{})
+	merged, err := kube.StrategicMerge(original, patch, strategicpatch.PatchMetaFromStruct{T: reflect.TypeFor[appsv1.Deployment]()}, kube.Deployment.Name)
 	if err != nil {
-		// Its message prints the item, and with it any password in a proxy's URL.
-		return nil, errors.New("cannot be merged: check that each list item has its name, and that lists and maps are where a Deployment has them")
+		return nil, err
 	}
 	var before, after appsv1.Deployment
 	if err := json.Unmarshal(original, &before); err != nil {
@@ -72,7 +60,8 @@ func applyPatch(content *unstructured.Unstructured, patch json.RawMessage) (patc
 	if part := protectedChange(&before, &after); part != "" {
 		return nil, fmt.Errorf("changes %s, which the charm depends on", part)
 	}
-	if patched, err = kube.Parse(merged); err == nil && after.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+	patched, err := kube.Parse(merged)
+	if err == nil && after.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		unstructured.RemoveNestedField(patched.Object, "spec", "strategy", "rollingUpdate")
 	}
 	return patched, err
@@ -82,12 +71,7 @@ func applyPatch(content *unstructured.Unstructured, patch json.RawMessage) (patc
 func protectedChange(before, after *appsv1.Deployment) string {
 	oldPod, newPod := before.Spec.Template.Spec, after.Spec.Template.Spec
 	old, next := controllerOf(oldPod), controllerOf(newPod)
-	reserved := func(all map[string]string) map[string]string {
-		own := map[string]string{}
-		maps.Copy(own, all)
-		maps.DeleteFunc(own, func(key, _ string) bool { return !config.IsReservedLabel(key) })
-		return own
-	}
+	reserved := config.Reserved
 	identity := func(d *appsv1.Deployment) []any {
 		return []any{d.TypeMeta, d.Name, d.Namespace, reserved(d.Labels), reserved(d.Annotations), reserved(d.Spec.Template.Annotations), d.Spec.Paused}
 	}

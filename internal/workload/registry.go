@@ -135,6 +135,16 @@ func (r *Registry) Resources() []Resource {
 	return resources
 }
 
+// LocalQueueKind returns the kind that lets a namespace's jobs be queued, if a component has one.
+func (r *Registry) LocalQueueKind() (kube.Kind, bool) {
+	for _, resource := range r.Resources() {
+		if resource.LocalQueue {
+			return resource.Kind, true
+		}
+	}
+	return kube.Kind{}, false
+}
+
 // FinalizerOf returns the finalizer that a component puts on objects of a kind, if one does.
 func (r *Registry) FinalizerOf(kind kube.Kind) string {
 	for _, c := range r.Components {

@@ -70,11 +70,12 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 	files := []string{in.ID + "/objects.yaml", "common/role.json", "common/rights.yaml", "common/files.yaml", "common/webhooks.yaml"}
 	listens := in.Ports.Webhook+in.Ports.Metrics > 0
 	for file, wanted := range map[string]bool{
-		"common/service.yaml":     listens,
-		"common/mesh.yaml":        listens && spec.MeshPolicy,
-		"common/budget.yaml":      r.Config.Replicas > 1,
-		"common/scraper.yaml":     spec.Scraped && in.Metrics.Token,
-		in.ID + "/job-rules.yaml": r.Cluster.HasPolicies,
+		"common/service.yaml":       listens,
+		"common/mesh.yaml":          listens && spec.MeshPolicy,
+		"common/budget.yaml":        r.Config.Replicas > 1,
+		"common/scraper.yaml":       spec.Scraped && in.Metrics.Token,
+		in.ID + "/job-rules.yaml":   r.Cluster.HasPolicies,
+		in.ID + "/queue-rules.yaml": r.Cluster.HasPolicies && len(r.Cluster.QueueNamespaces) > 0,
 	} {
 		if wanted {
 			files = append(files, file)

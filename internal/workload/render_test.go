@@ -94,7 +94,7 @@ func FuzzOptions(f *testing.F) {
 			return
 		}
 		deployment, layer, err := render(t, rendererFor(cfg), workload.Spec{})
-		if errors.As(err, new(workload.PatchError)) {
+		if errors.As(err, new(config.PatchError)) {
 			return
 		}
 		require.NoError(t, err)
@@ -228,7 +228,7 @@ func TestDeploymentPatch(t *testing.T) {
 		container("volumeMounts: [{name: x, mountPath: /tmp/k8s-webhook-server/serving-certs}]"): "certificate",
 	} {
 		_, _, err := render(t, renderer(t, configtest.Options{"deployment-patch": "all: " + patch}), workload.Spec{})
-		require.ErrorAs(t, err, new(workload.PatchError), patch)
+		require.ErrorAs(t, err, new(config.PatchError), patch)
 		require.ErrorContains(t, err, says, patch)
 		require.NotContains(t, err.Error(), "hunter2")
 	}

@@ -33,6 +33,8 @@ type Cluster struct {
 	HasPolicies bool
 	// Namespace is the model's, or nil if unknown.
 	Namespace *metav1.ObjectMeta
+	// QueueNamespaces have a LocalQueue, whoever made it.
+	QueueNamespaces []string
 }
 
 // labels returns what every object of a component bears, c being nil for the charm's own.

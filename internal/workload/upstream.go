@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -12,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"training-operator/internal/kube"
-	"training-operator/internal/upstream"
+	"training-operator/internal/runtimes"
 )
 
 const (
@@ -40,7 +39,8 @@ func (r Renderer) CRDs(in Instance) ([]kube.Object, error) {
 	maps.Copy(labels, KeepLabels)
 	var objects []kube.Object
 	for _, crd := range r.Catalog.CRDsOf(in.ID) {
-		if kind, _ := in.KindOf(crd.Name); kind.SharedWith != "" && !kind.EnabledIn(r.Config) {
+		kind, _ := in.KindOf(crd.Name)
+		if kind.SharedWith != "" && !kind.EnabledIn(r.Config) {
 			continue
 		}
 		outline, err := kube.Parse(crd.Outline)
@@ -48,7 +48,14 @@ func (r Renderer) CRDs(in Instance) ([]kube.Object, error) {
 			return nil, err
 		}
 		outline.SetLabels(labels)
-		object, err := kube.NewCRD(outline, crd.Digest, func() ([]byte, error) { return fs.ReadFile(r.Catalog.Files, crd.File()) })
+		edits := r.schemaEditsOf(kind)
+		object, err := kube.NewCRD(outline, crd.Digest+edits.String(), func() ([]byte, error) {
+			whole, err := fs.ReadFile(r.Catalog.Files, crd.File())
+			if err != nil {
+				return nil, err
+			}
+			return edits.apply(whole)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -57,29 +64,18 @@ func (r Renderer) CRDs(in Instance) ([]kube.Object, error) {
 	return objects, nil
 }
 
-// RuntimeImage finds the images in a packed runtime, whose JSON is compact: each
-// container's, and one that an initializer starts by itself.
-var RuntimeImage = regexp.MustCompile(`(?:"image"|_IMAGE","value"):"([^"]+)"`)
-
-// Resources returns the objects of a component's own kinds: the runtimes that
-// the options choose, and those of its resources.yaml.
+// Resources returns the objects of a component's own kinds: those of its
+// resources.yaml, and the runtimes that the options choose.
 func (r Renderer) Resources(in Instance) ([]kube.Object, error) {
 	objects, err := r.objects(in.Component, r.options(in, true), in.ID+"/resources.yaml")
 	if _, has := in.RuntimeKind(); !has || err != nil {
 		return objects, err
 	}
-	for _, name := range r.Config.Runtimes {
-		manifest, err := fs.ReadFile(r.Catalog.Files, upstream.RuntimeFile(name))
-		if err != nil {
-			return nil, fmt.Errorf("cannot read runtime %s: %w", name, err)
-		}
-		content, err := kube.Parse(RuntimeImage.ReplaceAllFunc(manifest, func(field []byte) []byte {
-			at := RuntimeImage.FindSubmatchIndex(field)
-			return fmt.Appendf(nil, `%s%s"`, field[:at[2]], mirrored(string(field[at[2]:at[3]]), r.Config.RuntimeRegistry))
-		}))
-		if err != nil {
-			return nil, err
-		}
+	contents, err := runtimes.Render(r.Catalog, r.Config)
+	if err != nil {
+		return nil, err
+	}
+	for _, content := range contents {
 		object, err := r.object(in.Component, content)
 		if err != nil {
 			return nil, err
@@ -87,14 +83,6 @@ func (r Renderer) Resources(in Instance) ([]kube.Object, error) {
 		objects = append(objects, object)
 	}
 	return objects, nil
-}
-
-func mirrored(image, registry string) string {
-	named, err := reference.ParseNormalizedNamed(image)
-	if err != nil || registry == "" {
-		return image
-	}
-	return registry + named.String()[len(reference.Domain(named)):]
 }
 
 var release = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)`)

@@ -1,7 +1,7 @@
 # Kueue holds jobs back until their queue has quota for all their pods.
 title: Kueue
 order: 50
-enabledWhen: or .Kueue .Queues
+enabledWhen: .UsesKueue
 withoutIt: reset the options kueue and queues
 shareable: true
 # Its webhooks need match conditions, and its CRDs selectable fields.
@@ -59,7 +59,7 @@ kinds:
 resources:
   - {group: kueue.x-k8s.io, version: v1beta2, name: ResourceFlavor}
   - {group: kueue.x-k8s.io, version: v1beta2, name: ClusterQueue, queue: true}
-  - {group: kueue.x-k8s.io, version: v1beta2, name: LocalQueue, namespaced: true, immutable: spec.clusterQueue}
+  - {group: kueue.x-k8s.io, version: v1beta2, name: LocalQueue, namespaced: true, localQueue: true, immutable: spec.clusterQueue}
   - {group: kueue.x-k8s.io, version: v1beta2, name: WorkloadPriorityClass, resource: workloadpriorityclasses}
 finalizer:
   name: kueue.x-k8s.io/resource-in-use

@@ -41,7 +41,22 @@ spec:
         variables.text.findAll(r'"\w+":-?\d{10,}').filter(f, (f.contains('Utilization') || !variables.quantities.contains(f)) &&
         !f.matches('^"(runAs|fsGroup|seconds|toleration|expiration|activeDeadline|terminationGrace)') &&
         [double(f.find(r'-?\d+$'))].exists(n, n > 2147483647.0 || n < -2147483648.0))
+    # A Service is named JOB-ROLE-INDEX. These are the ones that are too long, now and before.
+    - name: services
+      expression: >-
+        [dyn(object), dyn(oldObject)].map(o, o == null || o.kind == 'MPIJob' ? [] :
+        o.kind == 'Scale' ? [o.metadata.name + '-worker-' + string(int(o.spec.?replicas.orValue(1)) - 1)] :
+        o.?spec.orValue({}).filter(k, k.endsWith('ReplicaSpecs')).map(k, o.spec[k].filter(r, o.spec[k][r].?replicas.orValue(1) > 0).map(r,
+        o.metadata.name + '-' + r.lowerAscii() + '-' + string(int(o.spec[k][r].?replicas.orValue(1)) - 1)))[?0].orValue([])).map(names,
+        dyn(names).filter(n, size(n) > 63))
   validations:
+    # A stored job with such a name can still be suspended.
+    - expression: size(variables.services[0]) == 0 || size(variables.services[1]) > 0
+      messageExpression: >-
+        'the name is too long for the Service ' + variables.services[0][0] + ', so the job would never end: shorten it by ' +
+        string(variables.services[0].map(n, size(n)).max() - 63) + ' character(s)'
+    - expression: oldObject != null || size(object.metadata.name) <= 63
+      message: "the name is too long for a label of the job's pods, so the job would never start: shorten it to 63 characters"
     - expression: variables.badQuantity == ''
       messageExpression: "'the controller cannot read the quantity ' + variables.badQuantity + ': write it like 512Mi or 1.5'"
     - expression: size(variables.badNumbers) == 0

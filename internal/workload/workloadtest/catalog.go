@@ -15,6 +15,9 @@ import (
 	"training-operator/internal/workload"
 )
 
+const nodeJob = `{"name":"node","template":{"metadata":{"labels":{"trainer.kubeflow.org/trainjob-ancestor-step":"trainer"}},` +
+	`"spec":{"template":{"spec":{"containers":[{"name":"node","image":"pytorch/pytorch:2"}]}}}}}`
+
 // Catalog gives each of the registry's kinds a CRD and, if its component serves any, a webhook.
 func Catalog(registry *workload.Registry) *upstream.Catalog {
 	files := fstest.MapFS{}
@@ -41,7 +44,7 @@ func Catalog(registry *workload.Registry) *upstream.Catalog {
 			for _, name := range []string{"torch-distributed", "torch-distributed-with-cache", "torchtune-llama3.2-1b"} {
 				catalog.Runtimes = append(catalog.Runtimes, name)
 				files[upstream.RuntimeFile(name)] = &fstest.MapFile{Data: fmt.Appendf(nil,
-					`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{"image":"pytorch/pytorch:2"}}`, kind.APIVersion(), kind.Name, name)}
+					`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{"template":{"spec":{"replicatedJobs":[%s]}}}}`, kind.APIVersion(), kind.Name, name, nodeJob)}
 			}
 		}
 	}

@@ -1,0 +1,54 @@
+package observe
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"training-operator/internal/jobs"
+	"training-operator/internal/kube"
+	"training-operator/internal/runtimes"
+	"training-operator/internal/snapshot"
+)
+
+// webhookPatience covers a pod that is ready a moment before its Service leads to it.
+const webhookPatience = 10 * time.Second
+
+// tryRuntime returns a runtime as it is, and as the API server and Trainer would store the wanted one.
+func (o *Observer) tryRuntime(ctx context.Context, wanted kube.Object) (a snapshot.Answer) {
+	err := kube.Retry(ctx, webhookPatience, kube.IsWebhookFailure, func() (err error) {
+		a.Next, err = kube.Preview[runtimes.Runtime](ctx, o.Client, wanted)
+		return err
+	})
+	if kube.IsWebhookFailure(err) {
+		return snapshot.Answer{Err: err}
+	}
+	if a.Refusal, a.Err = verdict(err); err == nil {
+		a.Live, a.Err = kube.Get[runtimes.Runtime](ctx, o.Client, wanted.Ref)
+	}
+	return a
+}
+
+// runtimeUsers returns the jobs of a kind that Kueue has started on a cluster-wide runtime, and that have not ended.
+func (o *Observer) runtimeUsers(ctx context.Context, kind kube.Kind) (users []runtimes.User, err error) {
+	type condition struct{ Type, Status string }
+	type job struct {
+		Metadata metav1.ObjectMeta
+		Spec     struct {
+			Suspend    bool
+			RuntimeRef struct{ Kind, Name string }
+			Trainer    struct{ Image string }
+		}
+		Status struct{ Conditions []condition }
+	}
+	err = kube.Search(ctx, o.Client, kind, kube.Selector{Labels: jobs.QueueLabel}, func(j *job) error {
+		ended := slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && isFinal(c.Type) })
+		if !ended && !j.Spec.Suspend && j.Spec.RuntimeRef.Kind != "TrainingRuntime" {
+			users = append(users, runtimes.User{Job: kind.Ref(j.Metadata.Namespace, j.Metadata.Name), Runtime: j.Spec.RuntimeRef.Name, OwnImage: j.Spec.Trainer.Image != ""})
+		}
+		return nil
+	})
+	return users, err
+}

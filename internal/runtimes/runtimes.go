@@ -1,0 +1,127 @@
+// Package runtimes makes the ClusterTrainingRuntimes that the options ask for.
+// Upstream's and the charm's own are packed alike, and differ in nothing here.
+package runtimes
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+
+	"github.com/distribution/reference"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"training-operator/internal/config"
+	"training-operator/internal/kube"
+	"training-operator/internal/upstream"
+)
+
+// A Runtime is the part of one that the charm reads.
+type Runtime struct {
+	metav1.TypeMeta
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		MLPolicy json.RawMessage
+		Template struct {
+			Spec struct{ ReplicatedJobs []replicatedJob }
+		}
+	}
+}
+
+type replicatedJob struct {
+	Name     string
+	Replicas int32
+	Template batchv1.JobTemplateSpec
+}
+
+func (r *Runtime) jobs() []replicatedJob { return r.Spec.Template.Spec.ReplicatedJobs }
+
+func (j replicatedJob) pod() corev1.PodSpec { return j.Template.Spec.Template.Spec }
+
+// rankContainer is Trainer's name for the container of a rank, in workers and launchers alike.
+const rankContainer = "node"
+
+// Render returns the chosen runtimes: mirrored, with the charm's settings, and then patched.
+func Render(catalog *upstream.Catalog, cfg config.Config) ([]*unstructured.Unstructured, error) {
+	if err := checkSharedPatch(catalog, cfg); err != nil {
+		return nil, err
+	}
+	var rendered []*unstructured.Unstructured
+	for _, name := range cfg.Runtimes {
+		runtime, err := load(catalog, name, cfg.RuntimeRegistry)
+		if err != nil {
+			return nil, err
+		}
+		addSettings(runtime, cfg.JobRestarts)
+		for _, target := range []string{config.All, name} {
+			if patch := cfg.RuntimePatches[target]; patch != nil {
+				if runtime, err = applyPatch(runtime, patch, target == config.All); err != nil {
+					return nil, config.PatchError{Option: PatchOption, Target: target, Err: err}
+				}
+			}
+		}
+		rendered = append(rendered, runtime)
+	}
+	return rendered, nil
+}
+
+// Image finds the images in a packed runtime, whose JSON is compact: each
+// container's, and one that an initializer starts by itself.
+var Image = regexp.MustCompile(`(?:"image"|_IMAGE","value"):"([^"]+)"`)
+
+func load(catalog *upstream.Catalog, name, registry string) (*unstructured.Unstructured, error) {
+	manifest, err := fs.ReadFile(catalog.Files, upstream.RuntimeFile(name))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read runtime %s: %w", name, err)
+	}
+	return kube.Parse(Image.ReplaceAllFunc(manifest, func(field []byte) []byte {
+		at := Image.FindSubmatchIndex(field)
+		return fmt.Appendf(nil, `%s%s"`, field[:at[2]], mirrored(string(field[at[2]:at[3]]), registry))
+	}))
+}
+
+func mirrored(image, registry string) string {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil || registry == "" {
+		return image
+	}
+	return registry + named.String()[len(reference.Domain(named)):]
+}
+
+// An object is decoded JSON. Runtimes are edited in that form, which keeps the fields that the charm does not know.
+type object = map[string]any
+
+var jobsPath = []string{"spec", "template", "spec", "replicatedJobs"}
+
+// itemsAt returns the objects in a nested list. They are not copies.
+func itemsAt(o object, path ...string) (items []object) {
+	field, _, _ := unstructured.NestedFieldNoCopy(o, path...)
+	list, _ := field.([]any)
+	for _, item := range list {
+		if fields, ok := item.(object); ok {
+			items = append(items, fields)
+		}
+	}
+	return items
+}
+
+func hasNamed(items []object, name string) bool {
+	return slices.ContainsFunc(items, func(item object) bool { return item["name"] == name })
+}
+
+// at returns a nested object, and makes it if need be.
+func at(o object, path ...string) object {
+	for _, name := range path {
+		inner, ok := o[name].(object)
+		if !ok {
+			inner = object{}
+			o[name] = inner
+		}
+		o = inner
+	}
+	return o
+}
