@@ -14,6 +14,10 @@ func explainJob(ctx context.Context, c *jobs.Cluster, f jobs.Filter, results juj
 		return err
 	}
 	results["job"] = x.String()
+	results["restarts"] = fmt.Sprint(x.Restarts)
+	if left, limited := x.RestartsLeft(); limited {
+		results["restarts-left"] = fmt.Sprint(left)
+	}
 	setExplanation(results, "", c, x)
 	return nil
 }

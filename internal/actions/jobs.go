@@ -58,6 +58,9 @@ func listJobs(ctx context.Context, c *jobs.Cluster, p listParams, results juju.R
 		if j.GPUs > 0 {
 			row += fmt.Sprintf(", gpus: %d", j.GPUs)
 		}
+		if j.Restarts > 0 {
+			row += fmt.Sprintf(", restarts: %d", j.Restarts)
+		}
 		if j.Stuck() || j.State == jobs.Failed {
 			row += ", reason: " + string(j.Cause)
 		}

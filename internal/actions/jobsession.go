@@ -40,7 +40,7 @@ func openJobs(ctx context.Context, s *hook.Session) (*jobs.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster := &jobs.Cluster{Client: client, App: s.Env.App, Model: s.Env.Model, Now: s.Now, Progress: s.Juju.Progress}
+	cluster := &jobs.Cluster{Client: client, App: s.Env.App, Model: s.Env.Model, LostNodeTimeout: cfg.LostNodeTimeout, Now: s.Now, Progress: s.Juju.Progress}
 	renderer := workload.Renderer{App: s.App(), Registry: s.Registry, Catalog: s.Catalog, Config: cfg}
 	for _, component := range s.Registry.Components {
 		kinds, err := jobKindsOf(renderer, component)

@@ -14,6 +14,9 @@ type Cause string
 
 // The causes.
 const (
+	NodeLost       Cause = "node-lost"
+	Preempted      Cause = "preempted"
+	Evicted        Cause = "evicted"
 	OutOfMemory    Cause = "out-of-memory"
 	BadImage       Cause = "image"
 	Unschedulable  Cause = "unschedulable"
@@ -29,8 +32,8 @@ const (
 )
 
 // precedence puts causes before their effects: the other ranks crash, or wait
-// in an init container, because one of them cannot start or ran out of memory.
-var precedence = []Cause{OutOfMemory, BadImage, Unschedulable, PodSecurity, Quota, NoController, Crash, Init, OtherFailure, ""}
+// in an init container, because one of them was stopped, cannot start or ran out of memory.
+var precedence = []Cause{NodeLost, Preempted, Evicted, OutOfMemory, BadImage, Unschedulable, PodSecurity, Quota, NoController, Crash, Init, OtherFailure, ""}
 
 // A pod's spec cannot change, so most remedies end in submitting the job again.
 var remedies = map[Cause]string{
@@ -54,15 +57,17 @@ type finding struct {
 	pod, container string
 	// previous is set if that container has been started again since.
 	previous bool
+	// at is when it happened, if that is known.
+	at time.Time
 }
 
 func found(cause Cause, format string, args ...any) finding {
 	return finding{Cause: cause, summary: fmt.Sprintf(format, args...)}
 }
 
-// worse returns the finding that explains more, or else the first.
+// worse returns the finding that explains more, or else the earlier, or else the first.
 func worse(a, b finding) finding {
-	if slices.Index(precedence, b.Cause) < slices.Index(precedence, a.Cause) {
+	if slices.Index(precedence, b.Cause) < slices.Index(precedence, a.Cause) || a.Cause == b.Cause && !b.at.IsZero() && b.at.Before(a.at) {
 		return b
 	}
 	return a
@@ -78,6 +83,10 @@ type evidence struct {
 	live, dead finding
 	// refusal is why a pod or another child was not created.
 	refusal finding
+	// disruption is what has stopped a pod from outside.
+	disruption finding
+	// restarts are those of the pods' containers.
+	restarts int
 }
 
 // stateGiven trusts pods over the status, which calls a job running while its
@@ -94,7 +103,7 @@ func (j Job) stateGiven(e evidence) State {
 		return Queued
 	case j.suspended:
 		return Suspended
-	case j.reported == Restarting:
+	case j.reported == Restarting, j.whole.made > 0:
 		return Restarting
 	case e.ran, j.reported == Running && e.pods == 0 && e.refusal.Cause == "":
 		return Running
@@ -110,11 +119,16 @@ func (c *Cluster) judge(j Job, e evidence, absent finding) finding {
 	switch {
 	case j.State == Succeeded:
 		return finding{}
+	case j.State == Failed && e.disruption.Cause != "" && !e.disruption.at.After(j.changed):
+		return j.afterFailure(e.disruption)
 	case j.State == Failed:
 		if f := worse(e.dead, e.live); f.container != "" || f.Cause == OutOfMemory {
 			return f
 		}
 		return found(OtherFailure, "the job has failed: %s", cmp.Or(e.dead.summary, j.failure, "its status does not say why"))
+	// Not even a job that waits can start again beside a pod on a lost node.
+	case e.disruption.Cause == NodeLost:
+		return e.disruption
 	case j.State == Suspended:
 		return c.whySuspended(j)
 	case j.State == Queued:
@@ -128,7 +142,7 @@ func (c *Cluster) judge(j Job, e evidence, absent finding) finding {
 	case absent.Cause != "":
 		return absent
 	}
-	f := worse(e.live, e.refusal)
+	f := worse(e.disruption, worse(e.live, e.refusal))
 	if e.pods < j.wantedPods {
 		f = worse(f, e.dead)
 	}

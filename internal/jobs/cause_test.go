@@ -15,7 +15,7 @@ func TestStatesAndCauses(t *testing.T) {
 		twoRanks    = "spec: {pytorchReplicaSpecs: {Master: {}, Worker: {}}}\n"
 		saysRunning = "status: {conditions: [{type: Created, status: 'True'}, {type: Running, status: 'True'}]}\n"
 		saysFailed  = "status: {conditions: [{type: Failed, status: 'True'}]}\n"
-		QueueLabel  = "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}\n"
+		queueLabel  = "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}\n"
 
 		running   = "{phase: Running, containerStatuses: [{state: {running: {startedAt: '2026-01-01T11:00:00Z'}}}]}"
 		pulling   = "{phase: Pending, containerStatuses: [{state: {waiting: {reason: ContainerCreating}}}]}"
@@ -55,8 +55,8 @@ func TestStatesAndCauses(t *testing.T) {
 		"a Secret is missing":                                 {"trainjob", "{}", []string{noSecret}, Created, Init},
 		"a suspended job runs until its pods end":             {"trainjob", "spec: {suspend: true}", []string{running}, Running, ""},
 		"a resumed one is no longer suspended":                {"trainjob", "status: {conditions: [{type: Suspended, status: 'True'}]}", nil, Created, ""},
-		"Kueue holds a job":                                   {"tfjob", QueueLabel + "spec: {runPolicy: {suspend: true}}", nil, Queued, WaitsInQueue},
-		"but never an MPIJob":                                 {"mpijob", QueueLabel + "spec: {runPolicy: {suspend: true}}", nil, Suspended, WaitsForResume},
+		"Kueue holds a job":                                   {"tfjob", queueLabel + "spec: {runPolicy: {suspend: true}}", nil, Queued, WaitsInQueue},
+		"but never an MPIJob":                                 {"mpijob", queueLabel + "spec: {runPolicy: {suspend: true}}", nil, Suspended, WaitsForResume},
 		"MultiKueue's pods are elsewhere":                     {"tfjob", "spec: {runPolicy: {managedBy: kueue.x-k8s.io/multikueue}}\n" + saysRunning, nil, Running, ""},
 	} {
 		j, e := newJob(kindOf(t, tc.kind), parsed[stored](t, tc.job)), evidence{}

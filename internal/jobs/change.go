@@ -93,28 +93,18 @@ func (c *Cluster) change(ctx context.Context, q query, which string, walk func(*
 
 // Suspend suspends the unfinished jobs that match, which ends their pods.
 func (c *Cluster) Suspend(ctx context.Context, f Filter, dryRun bool) (*Report, error) {
-	return c.setSuspended(ctx, f, true, dryRun)
-}
-
-// Resume resumes those of the jobs that Suspend suspended.
-func (c *Cluster) Resume(ctx context.Context, f Filter, dryRun bool) (*Report, error) {
-	return c.setSuspended(ctx, f, false, dryRun)
-}
-
-func (c *Cluster) setSuspended(ctx context.Context, f Filter, suspend, dryRun bool) (*Report, error) {
 	q, err := c.parse(f)
 	if err != nil {
 		return nil, err
 	}
-	which := map[bool]string{true: "unfinished job", false: "suspended job"}[suspend]
-	return c.change(ctx, q, which, func(r *Report) error {
+	return c.change(ctx, q, "unfinished job", func(r *Report) error {
 		return c.eachMatch(ctx, q, func(j Job) error {
-			if j.State.Finished() || j.deleting || !suspend && !j.suspended {
+			if j.State.Finished() || j.deleting {
 				return nil
 			}
-			err := c.mayChange(j, suspend)
+			err := c.mayChange(j, true)
 			if err == nil && !dryRun {
-				err = c.patchSuspend(ctx, j, suspend)
+				err = c.patchSuspend(ctx, j, true)
 			}
 			return r.record(ctx, j, err)
 		})

@@ -55,8 +55,11 @@ func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 	if err := in.readChildren(ctx); err != nil {
 		return nil, err
 	}
-	if f.Cause == "" {
-		f = x.allIsWell()
+	if f, err = c.lookCloser(ctx, x, f); err != nil {
+		return nil, err
+	}
+	if made := x.whole.made; made > 0 {
+		f.summary = fmt.Sprintf("%s. The job has restarted %d time(s) as a whole, %d of them for an eviction", strings.TrimSuffix(f.summary, "."), made, made-x.whole.counted)
 	}
 	x.Cause, x.Summary, x.Remedy = f.Cause, sentence(f.summary), cmp.Or(f.remedy, remedies[f.Cause])
 	troubled := slices.DeleteFunc(slices.Clone(x.Pods), func(p Pod) bool { return !p.Troubled })
@@ -70,6 +73,19 @@ func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 			x.addWarning(w)
 		}
 	})
+}
+
+// lookCloser makes the reads that would be too slow for every job in a list.
+func (c *Cluster) lookCloser(ctx context.Context, x *Explanation, f finding) (closer finding, err error) {
+	switch {
+	case f.Cause == "":
+		return x.allIsWell(), nil
+	case f.Cause == WaitsInQueue:
+		closer, err = c.preemption(ctx, x.Job)
+	default:
+		closer, err = c.vanishedPod(ctx, x.Job, f, x.Pods)
+	}
+	return cmp.Or(closer, f), err
 }
 
 func (x *Explanation) allIsWell() finding {

@@ -48,12 +48,14 @@ type inspector struct {
 
 	// warnings hold the newest that matters for each object.
 	warnings map[types.UID]datedFinding
+	nodes    *kube.Nodes
 
 	// The rest is about one kind.
 	kind          *Kind
 	controllerOff bool
 	evidence      map[types.NamespacedName]*evidence
 	children      map[types.NamespacedName]finding
+	restarts      map[types.NamespacedName]wholeRestarts
 }
 
 type datedFinding struct {
@@ -90,6 +92,8 @@ func (in *inspector) inspect(ctx context.Context, j *Job) (finding, error) {
 	if absent.Cause == "" && in.controllerOff {
 		absent = in.controllerTrouble(j.Kind.Controller.String() + " has no ready pod")
 	}
+	j.whole = in.restarts[key]
+	j.Restarts = j.whole.made + e.restarts
 	j.State, j.GPUs, j.GPUsInUse = j.stateGiven(e), max(j.GPUs, e.gpusWanted), e.gpusInUse
 	f := in.judge(*j, e, absent)
 	j.Cause = f.Cause
@@ -103,34 +107,44 @@ func (in *inspector) readKind(ctx context.Context, kind *Kind) error {
 		return err
 	}
 	in.controllerOff = controller == nil || controller.Status.ReadyReplicas == 0
-	if kind.PodLabel == "" {
+	if err := in.readRestarts(ctx); err != nil || kind.PodLabel == "" {
+		return err
+	}
+	return kube.Search(ctx, in.Client, kube.Pod, in.podSelector(), func(p *pod) error { return in.readPod(ctx, p) })
+}
+
+func (in *inspector) readPod(ctx context.Context, p *pod) error {
+	key := types.NamespacedName{Namespace: p.Metadata.Namespace, Name: p.Metadata.Labels[in.kind.PodLabel]}
+	if in.name != "" && key.Name != in.name {
 		return nil
 	}
-	selector := kube.Selector{Namespace: in.namespace, Labels: strings.TrimSuffix(in.label()+","+kind.PodSelector, ",")}
-	return kube.Search(ctx, in.Client, kube.Pod, selector, func(p *pod) error {
-		if p.Metadata.DeletionTimestamp != nil {
-			return nil
+	disruption, err := in.disruptionOf(ctx, p)
+	terminating := p.Metadata.DeletionTimestamp != nil
+	if err != nil || terminating && disruption.Cause == "" {
+		return err
+	}
+	problem := p.problem(in.Now())
+	if problem.Cause == "" && p.settingUp() {
+		if err := in.readWarnings(ctx); err != nil {
+			return err
 		}
-		problem := p.problem(in.Now())
-		if problem.Cause == "" && p.settingUp() {
-			if err := in.readWarnings(ctx); err != nil {
-				return err
-			}
-			problem = in.warnings[p.Metadata.UID].finding
-		}
-		key := types.NamespacedName{Namespace: p.Metadata.Namespace, Name: p.Metadata.Labels[kind.PodLabel]}
-		if in.name != "" && key.Name != in.name {
-			return nil
-		}
-		if in.evidence[key] == nil {
-			in.evidence[key] = &evidence{}
-		}
-		in.evidence[key].add(p, in.keep(problem), in.Now())
-		if in.onPod != nil {
-			in.onPod(p, problem)
-		}
-		return nil
-	})
+		problem = in.warnings[p.Metadata.UID].finding
+	}
+	if in.evidence[key] == nil {
+		in.evidence[key] = &evidence{}
+	}
+	e := in.evidence[key]
+	if e.disruption = worse(e.disruption, in.keep(disruption)); !terminating {
+		e.add(p, in.keep(problem), in.Now())
+	}
+	if in.onPod != nil {
+		in.onPod(p, worse(disruption, problem))
+	}
+	return nil
+}
+
+func (in *inspector) podSelector() kube.Selector {
+	return kube.Selector{Namespace: in.namespace, Labels: strings.TrimSuffix(in.label()+","+in.kind.PodSelector, ",")}
 }
 
 // label selects what belongs to the jobs. A name may be too long for a label.
@@ -162,12 +176,11 @@ func (in *inspector) readChildren(ctx context.Context) error {
 		return err
 	}
 	for _, child := range in.kind.Children {
-		kind := kube.Kind{Group: child.Group, Version: child.Version, Resource: child.Resource, Namespaced: true}
 		selector := kube.Selector{Namespace: in.namespace, Labels: in.label()}
 		if child.SameName {
 			selector = Filter{Namespace: in.namespace, Name: in.name}.selector()
 		}
-		err := kube.Search(ctx, in.Client, kind, selector, func(o *struct{ Metadata objectMeta }) error {
+		err := kube.Search(ctx, in.Client, child.kind(), selector, func(o *struct{ Metadata objectMeta }) error {
 			key := types.NamespacedName{Namespace: o.Metadata.Namespace, Name: o.Metadata.Labels[in.kind.PodLabel]}
 			if child.SameName {
 				key.Name = o.Metadata.Name

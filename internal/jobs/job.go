@@ -97,7 +97,10 @@ type Job struct {
 	Cause Cause
 	// GPUs are those that it asks for, and GPUsInUse those that its pods hold.
 	GPUs, GPUsInUse int64
+	// Restarts are those of the whole job, and of the containers in its present pods.
+	Restarts int
 
+	whole   wholeRestarts
 	uid     types.UID
 	version string
 	// owner is the object that controls it, such as "Trial a".

@@ -43,7 +43,9 @@ type Cluster struct {
 	Kinds  []*Kind
 	// App and Model name the application, in remedies and in its own jobs.
 	App, Model string
-	Now        func() time.Time
+	// LostNodeTimeout is the option.
+	LostNodeTimeout time.Duration
+	Now             func() time.Time
 	// Progress tells the user what takes time.
 	Progress func(ctx context.Context, message string)
 }

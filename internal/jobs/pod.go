@@ -47,6 +47,9 @@ func (s containerStatus) failedRun(now time.Time) *corev1.ContainerStateTerminat
 
 // add counts a pod in. problem is what is wrong with it.
 func (e *evidence) add(p *pod, problem finding, now time.Time) {
+	for _, s := range p.Status.ContainerStatuses {
+		e.restarts += s.RestartCount
+	}
 	if p.Status.Phase == corev1.PodFailed {
 		e.dead = worse(e.dead, problem)
 		return
@@ -131,7 +134,7 @@ func (s containerStatus) problem(pod, role string, onExit Cause, now time.Time) 
 		f = found(onExit, "%s could not start: %s", who, run.Message)
 		f.remedy = "Correct the container's command or mounts, and submit the job again."
 	}
-	f.pod, f.container, f.previous = pod, s.Name, s.State.Running != nil
+	f.pod, f.container, f.previous, f.at = pod, s.Name, s.State.Running != nil, run.FinishedAt.Time
 	return f
 }
 
@@ -178,6 +181,8 @@ func (p *pod) row(troubled bool) Pod {
 			reason = "Init:" + reason
 		}
 	}
-	row.Status = cmp.Or(p.Status.Reason, reason, string(p.Status.Phase))
+	if row.Status = cmp.Or(p.Status.Reason, reason, string(p.Status.Phase)); p.Metadata.DeletionTimestamp != nil {
+		row.Status = "Terminating"
+	}
 	return row
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"training-operator/internal/kube"
 )
 
 // Traits are the facts that differ between kinds, from a component's jobs.yaml.
@@ -28,6 +30,9 @@ type Traits struct {
 	Phases     map[string]State `json:"phases"`
 	// Kueue is set if Kueue queues jobs of the kind.
 	Kueue bool `json:"kueue"`
+
+	// SurviveEviction is a sentence that says how a job outlives the eviction of a pod, if it can.
+	SurviveEviction string `json:"surviveEviction"`
 
 	// SmokeTest is the template of the job that smoke-test runs.
 	SmokeTest string `json:"smokeTest"`
@@ -59,6 +64,12 @@ type Child struct {
 	Version  string `json:"version"`
 	Resource string `json:"resource"`
 	SameName bool   `json:"sameName"`
+	// Restarts marks the JobSet, which counts the job's restarts.
+	Restarts bool `json:"restarts"`
+}
+
+func (c Child) kind() kube.Kind {
+	return kube.Kind{Group: c.Group, Version: c.Version, Resource: c.Resource, Namespaced: true}
 }
 
 // A Mapping says how a job becomes a TrainJob.

@@ -17,6 +17,7 @@ pytorchjob:
           {{json .}}: {replicas: 1, restartPolicy: Never, template: {{json $.Pod}}}
           {{- end}}
   podSelector: training.kubeflow.org/operator-name=pytorchjob-controller
+  surviveEviction: &on-failure "With restartPolicy: OnFailure in each role, it would have gone on."
   kueue: true
   conversion:
     runtime: torch-distributed
@@ -54,6 +55,7 @@ mpijob:
 xgboostjob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=xgboostjob-controller
+  surviveEviction: "With restartPolicy: ExitCode in each role, it would have gone on."
   kueue: true
   conversion:
     runtime: xgboost-distributed
@@ -72,6 +74,7 @@ xgboostjob:
 paddlejob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=paddlejob-controller
+  surviveEviction: *on-failure
   kueue: true
   conversion:
     runtime: torch-distributed
@@ -88,6 +91,7 @@ paddlejob:
 jaxjob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=jaxjob-controller
+  surviveEviction: *on-failure
   kueue: true
   conversion:
     runtime: jax-distributed

@@ -3,12 +3,13 @@ trainjob:
   nodesField: trainer
   podLabel: jobset.sigs.k8s.io/jobset-name
   children:
-    - {group: jobset.x-k8s.io, version: v1alpha2, resource: jobsets, sameName: true}
+    - {group: jobset.x-k8s.io, version: v1alpha2, resource: jobsets, sameName: true, restarts: true}
     - {group: batch, version: v1, resource: jobs}
   suspend: suspend
   managedBy: managedBy
   conditions: {Complete: succeeded, Failed: failed}
   kueue: true
+  surviveEviction: With the option job-restarts, an eviction restarts a job and is not counted.
   smokeTest: |
     apiVersion: {{json .APIVersion}}
     kind: {{json .Name}}
