@@ -163,6 +163,8 @@ func (c *cluster) answer(s *snapshot.Snapshot, q snapshot.Query) (answer snapsho
 		if object != nil && q.Topic == snapshot.SecretData {
 			answer.Data = decode[corev1.Secret](c.t, object).Data
 		}
+	case snapshot.Nodes:
+		answer.Nodes = &kube.Nodes{Total: 1}
 	case snapshot.WholeCRD:
 		answer.CRD = decode[snapshot.CRD](c.t, object)
 	case snapshot.Binding:

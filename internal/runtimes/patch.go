@@ -109,6 +109,9 @@ func checkJob(job object) error {
 		return fmt.Errorf("does not fit the template of replicated job %v: %w", job["name"], err)
 	}
 	pod := template.Spec.Template.Spec
+	if len(pod.Containers) == 0 {
+		return fmt.Errorf("gives replicated job %v no container; ranks run in the one named %s", job["name"], rankContainer)
+	}
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 		if container.Image == "" {
 			return fmt.Errorf("gives container %q of replicated job %v no image; the ranks' container is named %s", container.Name, job["name"], rankContainer)

@@ -24,8 +24,11 @@ type scene struct {
 	turn    chan struct{}
 	changed chan struct{}
 
-	mu             sync.Mutex
-	state          Observation
+	mu    sync.Mutex
+	state Observation
+	// others are nodes and jobs, of which a hook sees less than the watcher.
+	others         map[kube.Kind][]object
+	told           time.Time
 	record         *record
 	updated        chan struct{}
 	lag            time.Duration
@@ -47,6 +50,7 @@ func inScene(t *testing.T, play func(*scene)) {
 		l := &loop{cluster: s, load: s.load, wake: s.wake, changed: s.changed, log: func(line string) {
 			s.do(func() { s.log = append(s.log, line) })
 		}}
+		l.tell = func(next time.Time) { s.do(func() { s.told = next }) }
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		running.Go(func() { assert.NoError(t, l.run(ctx)) })
@@ -116,6 +120,10 @@ func (s *scene) wake(context.Context) (err error) {
 	return err
 }
 
+func (s *scene) selected(selection kube.Selection) []object {
+	return append(s.state.selected(selection), s.others[selection.Kind]...)
+}
+
 var errDown = errors.New("connection refused")
 
 func (s *scene) list(_ context.Context, selection kube.Selection) ([]object, string, error) {
@@ -127,7 +135,7 @@ func (s *scene) list(_ context.Context, selection kube.Selection) ([]object, str
 	if selection.Kind == s.unserved {
 		return nil, "", nil
 	}
-	return s.state.selected(selection), "1", nil
+	return s.selected(selection), "1", nil
 }
 
 func (s *scene) watch(ctx context.Context, selection kube.Selection, _ string, visit func(watch.EventType, object)) error {
@@ -135,7 +143,7 @@ func (s *scene) watch(ctx context.Context, selection kube.Selection, _ string, v
 	var before []object
 	for timeout := time.After(30 * time.Minute); ; {
 		s.mu.Lock()
-		now, updated, down, lag := s.state.selected(selection), s.updated, s.down, s.lag
+		now, updated, down, lag := s.selected(selection), s.updated, s.down, s.lag
 		s.mu.Unlock()
 		if time.Sleep(lag); down {
 			return errDown

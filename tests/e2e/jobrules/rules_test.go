@@ -120,7 +120,34 @@ func TestTheRulesAlone(t *testing.T) {
 	}
 	unreadable, masterOnly := newJob(w, mpiJob, unreadableMPIJob.edits...), newJob(w, pyTorchJob, "pytorchReplicaSpecs.Worker=null")
 	require.NoError(t, create(w, unreadable))
+	tooLong := newJob(w, pyTorchJob)
+	tooLong.SetName(strings.Repeat("o", 59))
+	require.NoError(t, create(w, tooLong))
 	putRules(w)
+
+	patch := func(job *object, body string, subresource ...string) error {
+		_, err := clientFor(w, job).Patch(w.Ctx, job.GetName(), types.MergePatchType, []byte(body), metav1.PatchOptions{}, subresource...)
+		return err
+	}
+	t.Run("a name must fit the job's Services", func(t *testing.T) {
+		named := func(kind kube.Kind, length int, edits ...string) *object {
+			job := newJob(w, kind, edits...)
+			job.SetName(strings.Repeat("n", length))
+			return job
+		}
+		for _, kind := range []kube.Kind{jaxJob, paddleJob, pyTorchJob, tfJob, xgBoostJob} {
+			require.NoError(t, try(w, named(kind, 54)))
+			require.Contains(t, refusal(try(w, named(kind, 59))), "shorten it by 5 character(s)", kind.Name)
+		}
+		require.Contains(t, refusal(try(w, named(jaxJob, 54, "jaxReplicaSpecs.Worker.replicas=11"))), "-worker-10")
+		require.NoError(t, try(w, named(mpiJob, 63)))
+		require.Contains(t, refusal(try(w, named(mpiJob, 64))), "shorten it to 63")
+
+		fits := named(jaxJob, 54)
+		require.NoError(t, create(w, fits))
+		require.Contains(t, refusal(patch(fits, `{"spec": {"replicas": 11}}`, "scale")), "-worker-10")
+		require.NoError(t, patch(tooLong, `{"spec": {"runPolicy": {"suspend": true}}}`))
+	})
 
 	t.Run("a new job is refused in the words that name a stored one", func(t *testing.T) {
 		client := harness.Must(kube.Connect(w.Kubeconfig))
@@ -142,10 +169,6 @@ func TestTheRulesAlone(t *testing.T) {
 		require.Empty(t, harness.Must(jobrules.FindStored(w.Ctx, client, jobKinds, "default")))
 	})
 
-	patch := func(job *object, body string, subresource ...string) error {
-		_, err := clientFor(w, job).Patch(w.Ctx, job.GetName(), types.MergePatchType, []byte(body), metav1.PatchOptions{}, subresource...)
-		return err
-	}
 	t.Run("a stored job can be fixed, but not broken again", func(t *testing.T) {
 		spec := func(job *object) string {
 			return string(harness.Must(json.Marshal(map[string]any{"spec": job.Object["spec"]})))
