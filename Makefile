@@ -13,7 +13,7 @@ images: ## List every image that an air-gapped install needs
 	@go run ./internal/cmd/images
 
 # Each package under tests/ boots a cluster of its own. Three at a time suit two cores, the longest first.
-LONGEST = ./tests/e2e/lifecycle ./tests/faults ./tests/e2e/trainer ./tests/e2e/operate ./tests/e2e/queues ./tests/e2e/ownership ./tests/e2e/running ./tests/e2e/watcher
+LONGEST = ./tests/e2e/lifecycle ./tests/faults ./tests/e2e/trainer ./tests/e2e/operate ./tests/e2e/queues ./tests/e2e/nodes ./tests/e2e/training ./tests/e2e/ownership ./tests/e2e/running ./tests/e2e/watcher
 # This test replaces six pods under traffic, and needs the cores to do so within their grace period.
 ALONE = TestRefreshFromTheFirstFormatAndBack
 
@@ -32,7 +32,7 @@ lint:
 	go vet ./...
 	golangci-lint run ./...
 
-demo: ## Deploy the charm to a local node and run a PyTorchJob
+demo: ## Deploy the charm to a local node and train a model as a PyTorchJob
 	$(SANDBOX) demo
 
 demo-v2: ## The same with Trainer v2 and a two-node TrainJob
@@ -48,7 +48,7 @@ sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
 	$(SANDBOX) shell all
 
 bench: ## Time the charm beside kubectl, and print medians and ratios
-	go test ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 60m
+	go test ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 5x -timeout 120m
 
 faults: ## Put every fault on every request; takes about two hours on two cores
 	tests/faults/all.sh

@@ -136,7 +136,8 @@ suspend-jobs:
   additionalProperties: false
 resume-jobs:
   description: >-
-    Resumes the jobs that suspend-jobs suspended, and no others.
+    Resumes the jobs that suspend-jobs suspended, and no others, each once its
+    old pods are gone.
   params:
     namespace:
       type: string

@@ -2,7 +2,7 @@
 // alert rules and dashboard. docs/architecture.md says what a component's
 // directory holds.
 //
-// Outside cos/, and but for component.yaml, the files are Go templates in which
+// Outside cos/, and but for component.yaml, jobs.yaml and runtimes/, the files are Go templates in which
 // every value goes through `json` so that it stays one value. Namespace and
 // owner labels are added when they are rendered.
 package manifests

@@ -51,7 +51,7 @@ mpijob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=mpijob-controller
   conversion:
-    impossible: Trainer starts MPI ranks over SSH, not with kubectl exec; rebuild the image with sshd, as for the runtime deepspeed-distributed
+    impossible: Trainer starts MPI ranks over SSH, not with kubectl exec; rebuild the image with sshd, as for the runtime mpi-distributed
 xgboostjob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=xgboostjob-controller
