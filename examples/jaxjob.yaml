@@ -9,6 +9,8 @@ spec:
       replicas: 2
       restartPolicy: OnFailure
       template:
+        metadata:
+          labels: {sidecar.istio.io/inject: "false"}
         spec:
           containers:
             - name: jax

@@ -11,6 +11,8 @@ spec:
       replicas: 1
       restartPolicy: OnFailure
       template:
+        metadata:
+          labels: {sidecar.istio.io/inject: "false"}
         spec:
           containers:
             - name: mpi
@@ -28,6 +30,8 @@ spec:
     Worker:
       replicas: 2
       template:
+        metadata:
+          labels: {sidecar.istio.io/inject: "false"}
         spec:
           terminationGracePeriodSeconds: 1
           containers:

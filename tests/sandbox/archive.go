@@ -26,6 +26,8 @@ type recipe struct {
 	User            string
 	// LibrariesOf names a program that pods bring along, and so need the libraries of.
 	LibrariesOf string
+	// Tree names a directory among the programs that is the lowest layer; see mountTree.
+	Tree string
 }
 
 // A file is a program from the installation, a symbolic link, literal content,
@@ -33,6 +35,7 @@ type recipe struct {
 type file struct {
 	Path                   string
 	Mode                   int64
+	Owner                  int
 	Program, Link, Content string
 }
 
@@ -51,6 +54,13 @@ func (c *Cluster) assemble(ctx context.Context, name string, r recipe) (string, 
 			return "", err
 		}
 		r.Layers = append([][]file{base}, r.Layers...)
+	}
+	if r.Tree != "" {
+		lowest, err := c.treeLayers(ctx, r.Tree)
+		if err != nil {
+			return "", err
+		}
+		r.Layers = append(lowest, r.Layers...)
 	}
 	if r.LibrariesOf != "" {
 		libraries, err := librariesOf(ctx, c.Programs[r.LibrariesOf])
@@ -171,7 +181,7 @@ func (c *Cluster) tarOf(files []file) ([]byte, error) {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	for _, f := range files {
-		header, content := &tar.Header{Name: f.Path, Mode: f.Mode}, []byte(f.Content)
+		header, content := &tar.Header{Name: f.Path, Mode: f.Mode, Uid: f.Owner, Gid: f.Owner}, []byte(f.Content)
 		switch {
 		case f.Link != "":
 			header.Typeflag, header.Linkname = tar.TypeSymlink, f.Link

@@ -40,6 +40,8 @@ type Cluster struct {
 
 	imagesMu sync.Mutex
 	loaded   map[string]bool
+
+	volumes sync.Once
 }
 
 func newCluster(in Installation) (*Cluster, error) {
@@ -76,7 +78,7 @@ func newCluster(in Installation) (*Cluster, error) {
 func (c *Cluster) Program(name string) (string, error) {
 	path, ok := c.Programs[name]
 	if !ok {
-		return "", fmt.Errorf("cannot find the program %s: ask for it with NeedTrainer, NeedQueues or NeedPrometheus", name)
+		return "", fmt.Errorf("cannot find the program %s: ask for it with NeedTrainer, NeedQueues, NeedPrometheus or NeedFrameworks", name)
 	}
 	return path, nil
 }

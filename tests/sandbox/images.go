@@ -44,6 +44,11 @@ const (
 	ImageAppWrapper = "quay.io/ibm/appwrapper:v1.2.3"
 	ImageLWS        = "registry.k8s.io/lws/lws:v0.10.0"
 
+	// ImagePyTorch and ImageMPI are those of the runtimes torch-distributed and mpi-distributed. Here
+	// both hold PyTorch for CPUs, Open MPI 5, mpi4py and sshd. They require NeedFrameworks.
+	ImagePyTorch = "docker.io/pytorch/pytorch:2.15.0-cuda13.4-cudnn9-runtime"
+	ImageMPI     = "ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.4.0"
+
 	imagePause = "sandbox.test/pause:1"
 )
 
@@ -67,6 +72,8 @@ func recipeFor(name string) (recipe, bool) {
 	program := func(name string) file { return file{Path: "manager", Program: name} }
 	crash := file{Path: "manager", Mode: 0o755, Content: "#!/bin/sh\necho starting\necho '" + CrashLine + "' >&2\nexit 1\n"}
 	switch name {
+	case ImagePyTorch, ImageMPI:
+		return frameworksRecipe(), true
 	case ImageStrictPebble:
 		return refusing(rock(program(ProgramOperator), ProgramPebble125, "real/pebble", ""), "bin/pebble",
 			"--identities=*", "cannot run daemon: cannot replace identities: identity must have at least one type"), true
@@ -134,6 +141,9 @@ func (c *Cluster) LoadImage(ctx context.Context, names ...string) error {
 			return fmt.Errorf("cannot assemble the image %s: %w", name, err)
 		}
 		if _, err := c.ctr(ctx, "import", archive); err != nil {
+			return err
+		}
+		if err := c.mountTree(r.Tree); err != nil {
 			return err
 		}
 		c.loaded[name] = true

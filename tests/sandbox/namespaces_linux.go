@@ -165,6 +165,8 @@ func freezeCgroups() error {
 	return err
 }
 
+func bind(source, target string) error { return mount(source, target, "", syscall.MS_BIND) }
+
 func mount(source, target, kind string, flags uintptr) error {
 	if err := syscall.Mount(source, target, kind, flags, ""); err != nil {
 		return fmt.Errorf("cannot mount %s, use a virtual machine or a privileged container: %w", target, err)

@@ -30,6 +30,8 @@ const (
 	NeedQueues
 	// NeedPrometheus fetches the programs prometheus and promtool.
 	NeedPrometheus
+	// NeedFrameworks fetches PyTorch and Open MPI, for ImagePyTorch and ImageMPI.
+	NeedFrameworks
 	// WithoutCharm skips packing, for tests that do not deploy the charm.
 	WithoutCharm
 )
@@ -86,7 +88,7 @@ func Setup(ctx context.Context, progress io.Writer, needs ...Need) (*Installatio
 
 	// Report everything that the machine lacks at once, before the slow builds.
 	var missing []string
-	for _, step := range []func(context.Context, []Need) error{in.kubernetes, in.coreDNS, in.debianPrograms, in.netfilter} {
+	for _, step := range []func(context.Context, []Need) error{in.kubernetes, in.coreDNS, in.debianPrograms, in.netfilter, in.frameworks} {
 		var lack *UnsupportedError
 		if err := step(ctx, needs); errors.As(err, &lack) {
 			missing = append(missing, lack.Missing...)

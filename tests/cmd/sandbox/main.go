@@ -36,7 +36,7 @@ func run(command string) (int, error) {
 	case "setup":
 		return 0, setup()
 	case "setup all":
-		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus)
+		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus, sandbox.NeedFrameworks)
 	case "demo":
 		return inside(pyTorchDemo.run)
 	case "demo-v2":

@@ -1,22 +1,18 @@
 package jobs_test
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"training-operator/tests/harness"
 )
 
 func testExamples(t *testing.T, w *harness.World) {
-	files := harness.Must(filepath.Glob(filepath.Join(w.RepoRoot, "examples/*job.yaml")))
-	require.Len(t, files, len(allKinds))
 	var jobs []*unstructured.Unstructured
-	for _, file := range files {
-		jobs = append(jobs, w.Create(w.JobFrom("examples/"+filepath.Base(file))))
+	for _, kind := range allKinds {
+		jobs = append(jobs, w.Create(w.JobFrom("examples/"+kind+".yaml")))
 	}
 	for _, job := range jobs {
 		t.Run(job.GetKind(), func(t *testing.T) { requireTwoRanks(w.In(t), job) })

@@ -1,0 +1,35 @@
+package training_test
+
+import (
+	"testing"
+
+	"training-operator/tests/harness"
+	"training-operator/tests/sandbox"
+)
+
+func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedFrameworks) }
+
+// TestTraining shares one deployment. Each part has a namespace of its own.
+func TestTraining(t *testing.T) {
+	w := harness.New(t)
+	w.NeedTrainer()
+	w.NeedFrameworks()
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob,mpijob,trainjob")
+	w.Active()
+
+	for _, part := range []struct {
+		name string
+		run  func(*testing.T, *harness.World)
+	}{
+		{"examples", testExamples},
+	} {
+		t.Run(part.name, func(t *testing.T) { part.run(t, inNamespace(t, w, part.name)) })
+	}
+}
+
+// inNamespace returns the world of a subtest, whose jobs go to a new namespace.
+func inNamespace(t *testing.T, w *harness.World, prefix string) *harness.World {
+	w = w.In(t)
+	w.Jobs = w.Namespace(harness.Unique(prefix))
+	return w
+}
