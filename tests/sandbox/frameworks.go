@@ -12,11 +12,12 @@ import (
 // frameworkPackages take OpenBLAS, which is far smaller than MKL.
 var frameworkPackages = []string{"python=3.12", "pytorch=2.13=cpu_generic*", "numpy", "openmpi=5", "mpi4py", "openssh", "bash"}
 
+// ProgramFrameworks is no program, but the directory that holds them all under opt/conda.
+const ProgramFrameworks = "frameworks"
+
 const (
-	// frameworksTree names, among the programs, the directory that holds condaPrefix.
-	frameworksTree = "frameworks"
-	condaPrefix    = "/opt/conda"
-	mpiUser        = 1000
+	condaPrefix = "/opt/conda"
+	mpiUser     = 1000
 )
 
 func (in *installer) frameworks(ctx context.Context, needs []Need) error {
@@ -30,7 +31,7 @@ func (in *installer) frameworks(ctx context.Context, needs []Need) error {
 		}
 		return in.condaForge(ctx, dir+condaPrefix, append([]string{"--relocate-prefix", condaPrefix}, frameworkPackages...)...)
 	})
-	in.Programs[frameworksTree] = dir
+	in.Programs[ProgramFrameworks] = dir
 	return err
 }
 
@@ -54,7 +55,7 @@ func frameworksRecipe() recipe {
 	} {
 		layer = append(layer, file{Path: path, Link: condaPrefix + "/bin/" + filepath.Base(path)})
 	}
-	return recipe{Shell: true, Tree: frameworksTree, Layers: [][]file{layer}, Cmd: []string{"bash"}}
+	return recipe{Shell: true, Tree: ProgramFrameworks, Layers: [][]file{layer}, Cmd: []string{"bash"}}
 }
 
 // glibcLayer returns this machine's C library, which conda-forge's programs expect of their system.

@@ -10,7 +10,7 @@ import (
 	"training-operator/tests/sandbox"
 )
 
-// A demo deploys the charm and runs one example to its end.
+// A demo deploys the charm and trains one example to its end.
 type demo struct {
 	config                        map[string]string
 	example, job, condition, pods string
@@ -18,13 +18,13 @@ type demo struct {
 
 var (
 	pyTorchDemo = demo{
-		example: "examples/pytorchjob.yaml", job: "pytorchjob/hello-pytorch", condition: "Succeeded",
-		pods: "training.kubeflow.org/job-name=hello-pytorch",
+		example: "examples/train-pytorchjob.yaml", job: "pytorchjob/train-pytorch", condition: "Succeeded",
+		pods: "training.kubeflow.org/job-name=train-pytorch",
 	}
 	trainJobDemo = demo{
 		config:  map[string]string{"job-kinds": "trainjob"},
-		example: "examples/trainjob.yaml", job: "trainjob/hello-trainjob", condition: "Complete",
-		pods: "jobset.sigs.k8s.io/jobset-name=hello-trainjob",
+		example: "examples/train-trainjob.yaml", job: "trainjob/train-trainjob", condition: "Complete",
+		pods: "jobset.sigs.k8s.io/jobset-name=train-trainjob",
 	}
 )
 

@@ -27,6 +27,12 @@ func deploy(ctx context.Context, c *sandbox.Cluster, config map[string]string) (
 			return nil, err
 		}
 	}
+	if _, err := c.Program(sandbox.ProgramFrameworks); err == nil {
+		if err := c.LoadImage(ctx, sandbox.ImagePyTorch, sandbox.ImageMPI); err != nil {
+			return nil, err
+		}
+		c.ProvideVolumes()
+	}
 	controller, err := standin.NewController(c.Config, c.Programs[sandbox.ProgramHookTool], c.WorkDir)
 	if err != nil {
 		return nil, err

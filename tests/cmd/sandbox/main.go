@@ -14,9 +14,9 @@ import (
 
 const usage = `Usage: sandbox COMMAND
 
-  setup [all]  fetch and build what the node needs; all adds the other controllers and Prometheus
-  demo         deploy the charm and run a PyTorchJob
-  demo-v2      deploy it with Trainer v2 and run a TrainJob
+  setup [all]  fetch and build what the node needs; all adds the other controllers, Prometheus and PyTorch
+  demo         deploy the charm and train a model with a PyTorchJob
+  demo-v2      deploy it with Trainer v2 and train the same with a TrainJob
   demo-queues  deploy it with Kueue and let two teams share a quota
   shell [all]  deploy it and open a shell with kubectl and juju; all allows every controller
 `
@@ -38,15 +38,15 @@ func run(command string) (int, error) {
 	case "setup all":
 		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus, sandbox.NeedFrameworks)
 	case "demo":
-		return inside(pyTorchDemo.run)
+		return inside(pyTorchDemo.run, sandbox.NeedFrameworks)
 	case "demo-v2":
-		return inside(trainJobDemo.run, sandbox.NeedTrainer)
+		return inside(trainJobDemo.run, sandbox.NeedTrainer, sandbox.NeedFrameworks)
 	case "demo-queues":
 		return inside(queuesDemo, sandbox.NeedQueues)
 	case "shell":
-		return inside(shell)
+		return inside(shell, sandbox.NeedFrameworks)
 	case "shell all":
-		return inside(shell, sandbox.NeedTrainer, sandbox.NeedQueues)
+		return inside(shell, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedFrameworks)
 	}
 	fmt.Fprint(os.Stderr, usage)
 	return 2, nil

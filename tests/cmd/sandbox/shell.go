@@ -22,6 +22,7 @@ This shell is inside the sandbox, which has no route out. Leaving it removes the
   juju status
   juju config training-operator
   kubectl apply -f examples/pytorchjob.yaml
+  kubectl apply -f examples/train-pytorchjob.yaml
 
 `
 

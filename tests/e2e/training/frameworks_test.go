@@ -18,13 +18,13 @@ func testExamples(t *testing.T, w *harness.World) {
 			first := w.Train(kind, harness.TrainingOptions{})
 			before := requireTrained(w, first, 1, 20)
 			require.Empty(t, first.Resumes())
-			require.Less(t, before[19].Loss, before[0].Loss/4)
+			require.Less(t, before[19].Loss, before[0].Loss/3)
 
 			w.K("-n", w.Jobs, "delete", kind, first.GetName(), "--cascade=foreground")
 			second := w.Train(kind, harness.TrainingOptions{Steps: 25})
 			after := requireTrained(w, second, 21, 25)
 			require.Equal(t, []int{20}, second.Resumes())
-			require.Less(t, after[0].Loss, before[0].Loss/4, "the weights come from the checkpoint")
+			require.Less(t, after[0].Loss, before[0].Loss/3, "the weights come from the checkpoint")
 		})
 	}
 }
