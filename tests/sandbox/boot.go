@@ -70,7 +70,7 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 	if err := c.start("kubelet", "kube-controller-manager", "kube-scheduler", "coredns"); err != nil {
 		return err
 	}
-	if err := c.await(ctx, "the node", c.nodeReady); err != nil {
+	if err := c.awaitNode(ctx, NodeName); err != nil {
 		return err
 	}
 	if err := c.await(ctx, "the node's storage", c.offerStorage); err != nil {
@@ -86,6 +86,9 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 	if err := c.await(ctx, "CoreDNS", dial("tcp", NodeIP+":53")); err != nil {
 		return err
 	}
+	if err := c.startSimulation(ctx); err != nil {
+		return err
+	}
 	return c.await(ctx, "the controllers", func(ctx context.Context) error {
 		core := c.Clientset.CoreV1()
 		_, noAccount := core.ServiceAccounts("default").Get(ctx, "default", metav1.GetOptions{})
@@ -94,10 +97,15 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 	})
 }
 
-func (c *Cluster) nodeReady(ctx context.Context) error {
-	node, err := c.Clientset.CoreV1().Nodes().Get(ctx, NodeName, metav1.GetOptions{})
+func (c *Cluster) nodeReady(ctx context.Context, name string) error {
+	node, err := c.Clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
+	}
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable {
+			return fmt.Errorf("it has the taint %s", taint.ToString())
+		}
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {

@@ -46,6 +46,9 @@ func (in *installer) goPrograms(ctx context.Context, needs []Need) error {
 	if slices.Contains(needs, NeedQueues) {
 		controllers = append(controllers, ProgramKueue, ProgramAppWrapper, ProgramLWS)
 	}
+	if slices.Contains(needs, NeedNodes) {
+		modules[programKWOK] = kwok
+	}
 	for _, id := range controllers {
 		modules[id] = workload.Builtin().Component(id).Module
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -136,7 +137,7 @@ func writeConfig(in Installation) error {
 			return err
 		}
 	}
-	return writeCredentials()
+	return errors.Join(writeCredentials(), writeSimulationConfig())
 }
 
 // componentArgs holds each component's command line; $S is the state directory.
@@ -153,10 +154,10 @@ var componentArgs = map[string]string{
 		--audit-policy-file=$S/audit-policy.yaml --audit-log-maxsize=4096 --audit-log-path=` + auditLog + `
 		--disable-admission-plugins=TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false`,
 	"kube-controller-manager": `--kubeconfig=$S/kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000
-		--root-ca-file=$S/ca.crt --service-account-private-key-file=$S/accounts.key --flex-volume-plugin-dir=$S/volume-plugins
-		--controllers=*,-nodelifecycle`,
+		--root-ca-file=$S/ca.crt --service-account-private-key-file=$S/accounts.key --flex-volume-plugin-dir=$S/volume-plugins`,
 	"kube-scheduler": "--kubeconfig=$S/kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000",
 	"kubelet":        "--kubeconfig=$S/kubeconfig --config=$S/kubelet.yaml --node-ip=" + NodeIP,
+	programKWOK:      kwokArgs,
 	"kube-proxy": `--kubeconfig=$S/kubeconfig --oom-score-adj=0 --conntrack-max-per-core=0
 		--conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 --cluster-cidr=` + podRange,
 }
@@ -165,6 +166,16 @@ func (c *Cluster) argsOf(component string) []string {
 	args := strings.Fields(strings.ReplaceAll(componentArgs[component], "$S", stateDir))
 	if component == apiServer && c.Minor >= 34 {
 		args = append(args, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
+	if component == apiServer && c.simulatesNodes() {
+		// It would take KWOK's watches for streamed lists, and refuse them: this etcd is too old for those.
+		args = append(args, "--feature-gates=WatchList=false")
+	}
+	if component == "kube-controller-manager" && !c.simulatesNodes() {
+		args = append(args, "--controllers=*,-nodelifecycle")
+	}
+	if component == "kube-scheduler" && c.simulatesNodes() {
+		args = append(args, "--config="+state("scheduler.yaml"))
 	}
 	return args
 }

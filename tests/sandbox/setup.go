@@ -32,6 +32,8 @@ const (
 	NeedPrometheus
 	// NeedFrameworks fetches PyTorch and Open MPI, for ImagePyTorch and ImageMPI.
 	NeedFrameworks
+	// NeedNodes builds KWOK, for AddNodes, and runs the node lifecycle controller.
+	NeedNodes
 	// WithoutCharm skips packing, for tests that do not deploy the charm.
 	WithoutCharm
 )

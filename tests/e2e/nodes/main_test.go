@@ -1,0 +1,39 @@
+package nodes_test
+
+import (
+	"testing"
+
+	"training-operator/tests/harness"
+	"training-operator/tests/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes)
+}
+
+var h100 = sandbox.Node{Name: "h100", Type: "NVIDIA-H100-80GB-HBM3", Rack: "rack-1", Zone: "zone-a", GPUs: 8}
+
+// TestNodes shares one deployment. Each part has a namespace, and nodes, of its own.
+func TestNodes(t *testing.T) {
+	w := harness.NewSlim(t)
+	w.NeedTrainer()
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob")
+	w.Active()
+
+	for _, part := range []struct {
+		name string
+		run  func(*testing.T, *harness.World)
+	}{
+		{"placement", testPlacement},
+		{"exits", testExits},
+		{"silence", testSilence},
+	} {
+		t.Run(part.name, func(t *testing.T) {
+			w := w.In(t)
+			w.Jobs = w.Namespace(harness.Unique(part.name))
+			// A job that stayed would take the next part's GPUs.
+			t.Cleanup(func() { w.K("-n", w.Jobs, "delete", "pytorchjobs,trainjobs", "--all", "--wait=false") })
+			part.run(t, w)
+		})
+	}
+}

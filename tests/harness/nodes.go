@@ -1,0 +1,104 @@
+package harness
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"training-operator/tests/sandbox"
+)
+
+// GPUToleration lets a pod onto the simulated nodes.
+const GPUToleration = "{key: " + sandbox.GPU + ", operator: Exists, effect: NoSchedule}"
+
+// AddNodes adds n simulated nodes like the given one, whose name is their
+// prefix, and returns their names. They go when the test ends.
+func (w *World) AddNodes(n int, like sandbox.Node) (names []string) {
+	w.T.Helper()
+	nodes := slices.Repeat([]sandbox.Node{like}, n)
+	for i := range nodes {
+		nodes[i].Name = Unique(like.Name)
+		names = append(names, nodes[i].Name)
+	}
+	w.T.Cleanup(func() { w.RemoveNodes(names...) })
+	require.NoError(w.T, w.Cluster.AddNodes(w.Ctx, nodes...))
+	return names
+}
+
+// SilenceNode stops the nodes' kubelets, and returns the time of their last heartbeat.
+func (w *World) SilenceNode(names ...string) time.Time {
+	w.T.Helper()
+	last, err := w.Cluster.SilenceNode(w.Ctx, names...)
+	require.NoError(w.T, err)
+	return last
+}
+
+// AwaitUnreachable waits until Kubernetes has given up on silent nodes.
+func (w *World) AwaitUnreachable(names ...string) {
+	w.T.Helper()
+	for _, name := range names {
+		w.Until(name+" is unreachable", func() error {
+			taints := Must(w.Clientset.CoreV1().Nodes().Get(w.Ctx, name, metav1.GetOptions{})).Spec.Taints
+			return Want(slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable }), taints)
+		})
+	}
+}
+
+// ReviveNode starts the nodes' kubelets again, and waits until they take pods.
+func (w *World) ReviveNode(names ...string) {
+	w.T.Helper()
+	require.NoError(w.T, w.Cluster.ReviveNode(w.Ctx, names...))
+}
+
+// RemoveNodes deletes simulated nodes.
+func (w *World) RemoveNodes(names ...string) {
+	w.T.Helper()
+	require.NoError(w.T, w.Cluster.RemoveNodes(w.Ctx, names...))
+}
+
+// ExitPod makes the containers of a pod on a simulated node exit with a code.
+func (w *World) ExitPod(pod corev1.Pod, code int) {
+	w.T.Helper()
+	w.annotatePod(pod, sandbox.ExitCodeAnnotation, code)
+}
+
+// SlowToStop makes a pod on a simulated node take so many seconds to exit once it is deleted.
+func (w *World) SlowToStop(pod corev1.Pod, seconds int) {
+	w.T.Helper()
+	w.annotatePod(pod, sandbox.StopSecondsAnnotation, seconds)
+}
+
+func (w *World) annotatePod(pod corev1.Pod, key string, value int) {
+	w.T.Helper()
+	require.NotEqual(w.T, sandbox.NodeName, pod.Spec.NodeName, "%s is on the real node", pod.Name)
+	w.K("-n", pod.Namespace, "annotate", "--overwrite", "pod", pod.Name, fmt.Sprintf("%s=%d", key, value))
+}
+
+// GPUJob returns a pytorchjob or a trainjob of two or more ranks, which ask for
+// GPUs and tolerate their taint. edits are as for Example.
+func (w *World) GPUJob(kind string, ranks, gpus int, edits ...string) *unstructured.Unstructured {
+	w.T.Helper()
+	job := w.JobFrom("tests/harness/fixtures/gpu-"+kind+".yaml", append(edits,
+		"$RANKS", fmt.Sprint(ranks), "$WORKERS", fmt.Sprint(ranks-1), "$GPUS", fmt.Sprint(gpus), "$TOLERATION", GPUToleration)...)
+	job.SetName(Unique(kind))
+	return job
+}
+
+// ReadyPods waits until just n of a job's pods are ready and not being deleted, and returns them.
+func (w *World) ReadyPods(job *unstructured.Unstructured, n int) (ready []corev1.Pod) {
+	w.T.Helper()
+	w.Until(fmt.Sprintf("%s has %d ready pods", job.GetName(), n), func() error {
+		ready = slices.DeleteFunc(w.PodsOf(job, 0), func(pod corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+				return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+			})
+		})
+		return Want(len(ready) == n, len(ready))
+	})
+	return ready
+}
