@@ -18,7 +18,9 @@ import (
 	"training-operator/tests/sandbox"
 )
 
-func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues) }
+func TestMain(m *testing.M) {
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedFrameworks, sandbox.NeedNodes)
+}
 
 // samples collects figures by their unit, and reports the median of each.
 type samples map[string][]float64

@@ -15,10 +15,18 @@ var h100 = sandbox.Node{Name: "h100", Type: "NVIDIA-H100-80GB-HBM3", Rack: "rack
 
 // TestNodes shares one deployment. Each part has a namespace, and nodes, of its own.
 func TestNodes(t *testing.T) {
-	w := harness.NewSlim(t)
+	w := harness.New(t).WithJujuExec()
 	w.NeedTrainer()
-	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob")
-	w.Active()
+	w.Load(sandbox.ImageKueue)
+	w.Namespace(teamA)
+	w.Namespace(teamB)
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob,mpijob,trainjob", queues)
+	w.AtRest()
+	for _, namespace := range []string{teamA, teamB} {
+		w.K("-n", namespace, "wait", "localqueue/default", "--for=condition=Active", "--timeout=60s")
+	}
+	// Kueue's finalizers would keep its CRDs.
+	t.Cleanup(func() { w.OK(w.App.Remove(w.Ctx)) })
 
 	for _, part := range []struct {
 		name string
@@ -27,6 +35,14 @@ func TestNodes(t *testing.T) {
 		{"placement", testPlacement},
 		{"exits", testExits},
 		{"silence", testSilence},
+		{"runtimes", testRuntimes},
+		{"own-runtimes", testOwnRuntimes},
+		{"resume", testResume},
+		{"preemption", testPreemption},
+		{"drain", testDrain},
+		{"finished", testFinishedJobs},
+		{"deadlines", testDeadlines},
+		{"lost", testLostNodes},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			w := w.In(t)

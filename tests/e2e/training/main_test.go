@@ -22,6 +22,10 @@ func TestTraining(t *testing.T) {
 		run  func(*testing.T, *harness.World)
 	}{
 		{"examples", testExamples},
+		{"whole-restarts", testWholeRestarts},
+		{"crash-loop", testCrashLoop},
+		{"pytorchjob-restarts", testPyTorchJobRestarts},
+		{"deadline", testDeadline},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(t, inNamespace(t, w, part.name)) })
 	}
