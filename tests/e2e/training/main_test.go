@@ -14,7 +14,7 @@ func TestTraining(t *testing.T) {
 	w := harness.New(t)
 	w.NeedTrainer()
 	w.NeedFrameworks()
-	w.Deploy(harness.AppName, "job-kinds=pytorchjob,mpijob,trainjob")
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob,mpijob,trainjob", "trainer-runtimes=torch-distributed,mpi-distributed")
 	w.Active()
 
 	for _, part := range []struct {
@@ -22,6 +22,7 @@ func TestTraining(t *testing.T) {
 		run  func(*testing.T, *harness.World)
 	}{
 		{"examples", testExamples},
+		{"mpi", testMPI},
 		{"whole-restarts", testWholeRestarts},
 		{"crash-loop", testCrashLoop},
 		{"pytorchjob-restarts", testPyTorchJobRestarts},
