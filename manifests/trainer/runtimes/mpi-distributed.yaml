@@ -8,7 +8,8 @@ metadata:
     trainer.kubeflow.org/framework: mpi
 spec:
   mlPolicy:
-    numNodes: 2
+    # Trainer takes this as the number of launchers. A TrainJob sets its own numNodes.
+    numNodes: 1
     mpi:
       mpiImplementation: OpenMPI
       numProcPerNode: 1
