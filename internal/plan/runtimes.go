@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -51,7 +52,8 @@ func (p *planner) tryRuntime(c *Component, step Step) (accepted, harmless bool) 
 	}
 	trial, known := p.ask(snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.DryRunRuntime, Ref: step.Ref}, Object: step.Object})
 	switch {
-	case trial.Err != nil && patched && p.untried:
+	// Other options must get through, as one of them may be what makes Trainer answer.
+	case trial.Err != nil && patched && p.untried && p.patchIsNew():
 		p.reject(failureOf(c, trial.Err))
 	case trial.Refusal != nil && patched:
 		refusal := errors.New(quotedObject.ReplaceAllString(trial.Refusal.Error(), ""))
@@ -68,6 +70,11 @@ func (p *planner) tryRuntime(c *Component, step Step) (accepted, harmless bool) 
 		return true, len(requeued) == 0
 	}
 	return false, false
+}
+
+func (p *planner) patchIsNew() bool {
+	accepted, _ := AcceptedConfig(p.desired, p.snap.State)
+	return !reflect.DeepEqual(accepted.RuntimePatches, p.Renderer.Config.RuntimePatches)
 }
 
 // findQueueNamespaces tells the policies that guard queued jobs where those can be.

@@ -62,6 +62,10 @@ func applyPatch(runtime *unstructured.Unstructured, patch json.RawMessage, share
 		!maps.Equal(config.Reserved(patched.GetLabels()), config.Reserved(runtime.GetLabels())) || len(config.Reserved(patched.GetAnnotations())) > 0 {
 		return nil, errors.New("changes the kind, the name, or the charm's own labels or annotations")
 	}
+	_, mpi, _ := unstructured.NestedFieldNoCopy(patched.Object, "spec", "mlPolicy", "mpi")
+	if nodes, _, _ := unstructured.NestedInt64(patched.Object, "spec", "mlPolicy", "numNodes"); mpi && nodes > 1 {
+		return nil, fmt.Errorf("raises numNodes of %s, which Trainer takes for the number of MPI launchers, so that no job would end; set it in each TrainJob", runtime.GetName())
+	}
 	jobs, err := orderedJobs(runtime, patched, shared)
 	if err != nil {
 		return nil, err

@@ -93,6 +93,7 @@ func TestBadPatches(t *testing.T) {
 	for patch, cause := range map[string]string{
 		"all: {metadata: {name: other}}":                                                   "changes the kind, the name",
 		"all: {metadata: {labels: {charm.training-operator/model: a}}}":                    "the charm's own labels",
+		"all: {spec: {mlPolicy: {numNodes: 2, mpi: {}}}}":                                  "number of MPI launchers",
 		"all: {spec: {template: null}}":                                                    "leaves no list of replicatedJobs",
 		"all: {spec: {template: {spec: {replicatedJobs: {name: node}}}}}":                  "replicatedJobs",
 		ofJobs("all", "{template: {}}"):                                                    "each list item has its name",

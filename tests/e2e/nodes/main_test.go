@@ -35,6 +35,7 @@ func TestNodes(t *testing.T) {
 		{"placement", testPlacement},
 		{"exits", testExits},
 		{"silence", testSilence},
+		{"refresh", testRefresh},
 		{"runtimes", testRuntimes},
 		{"own-runtimes", testOwnRuntimes},
 		{"resume", testResume},

@@ -107,7 +107,7 @@ func TestRuntimes(t *testing.T) {
 	ref := harness.ClusterRuntime.Ref("", "jax-distributed")
 	theirs := w.Metadata("", harness.ClusterRuntime)[ref]
 
-	all := "deepspeed-distributed jax-distributed mlx-distributed torch-distributed torchtune-llama3.2-1b torchtune-llama3.2-3b torchtune-qwen2.5-1.5b xgboost-distributed"
+	all := "deepspeed-distributed jax-distributed mlx-distributed mpi-distributed torch-distributed torchtune-llama3.2-1b torchtune-llama3.2-3b torchtune-qwen2.5-1.5b xgboost-distributed"
 	w.Set("trainer-runtimes="+all, "trainer-runtime-registry=mirror.test:5000/ml/")
 	w.Active()
 	w.Quiet()

@@ -1,10 +1,7 @@
 package upgrade_test
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,36 +9,12 @@ import (
 	"training-operator/internal/kube"
 	"training-operator/internal/pki"
 	"training-operator/tests/harness"
-	"training-operator/tests/sandbox"
 	"training-operator/tests/standin"
 )
 
-// firstFormat is the release that stored format 1.
-const firstFormat = "4b41702"
-
-func shell(w *harness.World, script string, args ...string) error {
-	cmd := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
-	cmd.Dir, cmd.Stderr = w.RepoRoot, os.Stderr
-	return cmd.Run()
-}
-
-// packTree packs the source in a directory with its own packer.
-func packTree(w *harness.World, dir string) string {
-	archive := filepath.Join(dir, "packed.charm")
-	require.NoError(w.T, shell(w, `cd "$1"; go run ./internal/cmd/pack -arch "$2" -o "$3"`, dir, runtime.GOARCH, archive))
-	return archive
-}
-
 func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
 	w := harness.New(t)
-	if shell(w, `git cat-file -e "$1^{commit}"`, firstFormat) != nil {
-		require.False(t, sandbox.InCI(), "commit %s is not in this clone; fetch the whole history", firstFormat)
-		t.Skipf("commit %s is not in this clone; fetch the whole history", firstFormat)
-	}
-	dir := filepath.Join(w.WorkDir, "first-format")
-	require.NoError(t, shell(w, `mkdir "$2"; git archive "$1" | tar -xC "$2"`, firstFormat, dir))
-	old := packTree(w, dir)
-
+	old := w.Release(harness.FirstFormat)
 	w.NeedTrainer()
 	w.App = harness.Must(w.Model.Deploy(w.Ctx, harness.AppName, old, standin.DeployOptions{
 		Trust: true, Config: harness.Options("job-kinds=pytorchjob,trainjob", "replicas=2"),
@@ -90,8 +63,8 @@ func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
 func TestAComponentIsOnlyADirectory(t *testing.T) {
 	w := harness.New(t)
 	dir := filepath.Join(w.WorkDir, "with-widget")
-	require.NoError(t, shell(w, `mkdir "$1"; tar -c --exclude=.git --exclude=dist . | tar -xC "$1"; cp -r tests/e2e/upgrade/testdata/widget "$1/manifests/"`, dir))
-	w.App = harness.Must(w.Model.Deploy(w.Ctx, harness.AppName, packTree(w, dir), standin.DeployOptions{Trust: true, Config: harness.Options("job-kinds=widgetjob")}))
+	require.NoError(t, w.Shell(`mkdir "$1"; tar -c --exclude=.git --exclude=dist . | tar -xC "$1"; cp -r tests/e2e/upgrade/testdata/widget "$1/manifests/"`, dir))
+	w.App = harness.Must(w.Model.Deploy(w.Ctx, harness.AppName, w.PackTree(dir), standin.DeployOptions{Trust: true, Config: harness.Options("job-kinds=widgetjob")}))
 	w.Status("active", "running WidgetJob")
 	require.Equal(t, "widgets for "+w.Model.Name, w.K("logs", "deployment/training-operator-widget"))
 	w.Put("{apiVersion: example.test/v1, kind: WidgetJob, metadata: {name: mine, namespace: " + w.Jobs + "}}")

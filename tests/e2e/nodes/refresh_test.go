@@ -1,0 +1,38 @@
+package nodes_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"training-operator/tests/harness"
+	"training-operator/tests/standin"
+)
+
+// The runtimes of the second format have no tolerations, labels or affinity, and its CRDs no defaults.
+func testRefresh(t *testing.T, w *harness.World) {
+	old := w.Release(harness.SecondFormat)
+	w.AddNodes(10, h100)
+	refresh := func(charm string) {
+		w.OK(w.App.Refresh(w.Ctx, charm, standin.RefreshOptions{}))
+		w.AtRest()
+	}
+	controllers := func() string { return w.K("get", "pods", "-l=control-plane", "-o=jsonpath={.items[*].metadata.uid}") }
+	before := controllers()
+	jobs := []*job{start(w, teamA, onRuntime(w, "ClusterTrainingRuntime", "torch-distributed"))}
+	refresh(old)
+	require.NotContains(t, w.K("get", "validatingadmissionpolicies", "-o=name"), "runtime-in-use")
+	jobs = append(jobs, start(w, teamA, w.GPUJob("trainjob", 2, 8)), start(w, teamA, w.GPUJob("pytorchjob", 2, 1)))
+	waiting := submit(w, teamA, w.GPUJob("trainjob", 2, 8, "$RANKS", "4"))
+
+	refresh(w.Charm)
+	w.Quiet()
+	require.Equal(t, before, controllers())
+	for _, j := range jobs {
+		j.nudge()
+		j.untouched()
+	}
+	require.Equal(t, "true", waiting.field("{.spec.suspend}"))
+	jobs[1].delete()
+	w.ReadyPods(waiting.Unstructured, 4)
+}
