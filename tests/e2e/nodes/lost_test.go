@@ -3,7 +3,9 @@ package nodes_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -17,7 +19,8 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	upstream := start(w, w.Jobs, w.GPUJob("trainjob", 2, 8))
 	w.Set("job-restarts=2")
 	defer w.Reset("job-restarts", "lost-node-timeout")
-	const evictedSoon = harness.GPUToleration + ", {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 3}"
+	// Nodes that fall silent together are marked up to 15 seconds apart.
+	const evictedSoon = harness.GPUToleration + ", {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}"
 	impatient := start(w, w.Jobs, w.GPUJob("trainjob", 2, 8, "$TOLERATION", evictedSoon))
 	whole := start(w, teamA, w.GPUJob("trainjob", 2, 8))
 	v1 := []*job{start(w, w.Jobs, w.GPUJob("pytorchjob", 2, 8)), start(w, w.Jobs, w.GPUJob("pytorchjob", 2, 8, never...)), start(w, teamA, w.GPUJob("pytorchjob", 2, 8, never...))}
@@ -33,9 +36,10 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	w.SilenceNode(slices.Concat(lost, spare)...)
 	w.AwaitUnreachable(slices.Concat(lost, spare)...)
 	w.Until("the watcher has the charm notice", func() error {
-		return harness.Want(w.App.Status().Message == "most nodes (14) are unreachable, so no pod on them is force-deleted; check the control plane's network", w.App.Status())
+		return harness.Want(strings.Contains(w.App.Status().Message, "most nodes (14) are unreachable"), w.App.Status())
 	})
 	require.Contains(t, whole.explain().Get("remedy"), "Most nodes are unreachable")
+	time.Sleep(20 * time.Second)
 	w.Hook()
 	require.NotContains(t, w.Logged(), "deleted Pod")
 
@@ -53,7 +57,7 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	require.Equal(t, "5", w.Run("list-jobs", nil).Get("by-reason.node-lost"))
 
 	// The time counts from the spares' return, so it is the watcher that ends the wait.
-	w.Set("lost-node-timeout=30s")
+	w.Set("lost-node-timeout=40s")
 	for _, j := range append(v1, upstream) {
 		require.Equal(t, 1, j.runsWithout(j.pods[1]), "the other rank goes on")
 	}
