@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"training-operator/internal/upstream"
@@ -77,6 +78,22 @@ func Webhooks(files fs.FS, source upstream.Source) ([]upstream.Webhook, error) {
 		return nil, err
 	}
 	return hooks, checkStated("dropWebhooks or webhookSelectors", slices.AppendSeq(slices.Clone(source.DropWebhooks), maps.Keys(source.WebhookSelectors)), seen)
+}
+
+// ReadOnlyVersion returns the named one of a CRD's versions, made to refuse
+// every write. Without conversion a write would lose fields, and would leave a
+// field manager that breaks server-side apply once the version is gone again.
+func ReadOnlyVersion(versions []any, name, stored string) (map[string]any, error) {
+	for _, version := range versions {
+		fields, _ := version.(map[string]any)
+		if fields["name"] != name || name == stored {
+			continue
+		}
+		delete(fields, "subresources")
+		refusal := map[string]any{"rule": "false", "message": fmt.Sprintf("%s is read-only here: use %s", name, stored)}
+		return fields, unstructured.SetNestedSlice(fields, []any{refusal}, "schema", "openAPIV3Schema", "x-kubernetes-validations")
+	}
+	return nil, fmt.Errorf("readOnlyVersions names %s, which upstream does not have beside the stored version", name)
 }
 
 // checkStated refuses a difference that a new version of upstream has made void.

@@ -41,3 +41,15 @@ func TestAWebhookOnEveryPodIsRefused(t *testing.T) {
 	require.Equal(t, "/things", hooks[0].Path)
 	require.True(t, hooks[0].Mutating)
 }
+
+func TestAReadOnlyVersionMustBeAnOlderOneOfUpstreams(t *testing.T) {
+	versions := []any{map[string]any{"name": "v1", "subresources": map[string]any{}}, map[string]any{"name": "v2"}}
+	version, err := pack.ReadOnlyVersion(versions, "v1", "v2")
+	require.NoError(t, err)
+	require.NotContains(t, version, "subresources")
+
+	for _, name := range []string{"v0", "v2"} {
+		_, err = pack.ReadOnlyVersion(versions, name, "v2")
+		require.ErrorContains(t, err, name+", which upstream does not have")
+	}
+}

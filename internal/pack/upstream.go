@@ -75,7 +75,7 @@ func (f Files) addManifests(index *upstream.Index, source fs.FS, c *workload.Com
 	return errors.Join(
 		err,
 		eachFile(source, c.Upstream.CRDs, func(text []byte) error {
-			crd, data, err := convertCRD(text, c.Upstream.StoredVersionOnly)
+			crd, data, err := convertCRD(text, c.Upstream)
 			crd.Component = c.ID
 			index.CRDs = append(index.CRDs, crd)
 			f[crd.File()] = data
@@ -95,7 +95,7 @@ func convert(text []byte) (*unstructured.Unstructured, error) {
 	return object, err
 }
 
-func convertCRD(text []byte, storedOnly bool) (upstream.CRD, []byte, error) {
+func convertCRD(text []byte, source upstream.Source) (upstream.CRD, []byte, error) {
 	object, err := convert(text)
 	if err != nil {
 		return upstream.CRD{}, nil, err
@@ -105,12 +105,20 @@ func convertCRD(text []byte, storedOnly bool) (upstream.CRD, []byte, error) {
 	all, _ := spec["versions"].([]any)
 	var kept []any
 	for _, version := range all {
-		if fields, _ := version.(map[string]any); !storedOnly || fields["storage"] == true {
+		if fields, _ := version.(map[string]any); !source.StoredVersionOnly || fields["storage"] == true {
 			kept, crd.Versions = append(kept, version), append(crd.Versions, fmt.Sprint(fields["name"]))
 		}
 	}
 	if len(kept) == 0 {
 		return crd, nil, errors.New("it is not a CRD with a version")
+	}
+	// It comes last and is not among crd.Versions: the charm never uses it, and nothing may be stored in it.
+	if name, stated := source.ReadOnlyVersions[crd.Name]; stated {
+		version, err := ReadOnlyVersion(all, name, crd.Versions[0])
+		if err != nil {
+			return crd, nil, err
+		}
+		kept = append(kept, version)
 	}
 	spec["versions"] = kept
 	data, err := json.Marshal(object.Object)

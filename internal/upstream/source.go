@@ -30,6 +30,9 @@ type Source struct {
 
 	// StoredVersionOnly drops a CRD's other versions, and so the need for a conversion webhook.
 	StoredVersionOnly bool `json:"storedVersionOnly"`
+	// ReadOnlyVersions maps a CRD's name to one of those versions, which is served after all.
+	// It is not converted, so it must spell the spec as the stored version does.
+	ReadOnlyVersions map[string]string `json:"readOnlyVersions"`
 	// DropRights has entries such as "secrets" or "deployments.apps".
 	DropRights []string `json:"dropRights"`
 	// DropWebhooks has the resources, spelled likewise, whose webhooks are left out.

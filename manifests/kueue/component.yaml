@@ -17,6 +17,8 @@ module:
 upstream:
   crds: [config/components/crd/bases/*.yaml]
   storedVersionOnly: true
+  # The v1 SDK looks for a job's queue there.
+  readOnlyVersions: {localqueues.kueue.x-k8s.io: v1beta1}
   roles: [config/components/rbac/role.yaml, config/components/rbac/metrics_auth_role.yaml]
   webhooks: [config/components/webhook/manifests.yaml]
   dropRights:

@@ -36,7 +36,7 @@ rules:
     resources: [persistentvolumeclaims]
     verbs: [create, delete, get, list, watch]
   - apiGroups: [""]
-    resources: [events]
+    resources: [events, pods, pods/log]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -55,3 +55,6 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
     verbs: [get, list]
+  - apiGroups: [""]
+    resources: [events, pods, pods/log]
+    verbs: [get, list, watch]

@@ -38,6 +38,9 @@ rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, trainjobs]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events, pods, pods/log]
+    verbs: [get, list, watch]
 ---
 # A profile's RoleBinding cannot grant anything cluster-scoped.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -42,6 +42,7 @@ func TestQueues(t *testing.T) {
 		{"a TrainJob reports its progress", reportProgress, false},
 		{"queues turns Kueue on", turnOn, true},
 		{"three kinds take turns, a high priority first", takeTurns, false},
+		{"the requests of both SDKs succeed", useSDKs, false},
 		{"idle quota is lent and taken back", borrow, false},
 		{"a TrainJob that Kueue would stall is refused", newerFields, false},
 		{"a wrapped job takes quota once", wrapInQueue, false},
