@@ -34,7 +34,9 @@ func testPreemption(t *testing.T, w *harness.World) {
 	start(w, teamA, w.GPUJob("pytorchjob", 2, 8))
 	start(w, teamA, w.GPUJob("pytorchjob", 2, 8))
 	for _, kind := range []string{"pytorchjob", "trainjob"} {
-		borrower := start(w, teamA, w.GPUJob(kind, 2, 8, never...))
+		victim := w.GPUJob(kind, 2, 8, never...)
+		victim.SetLabels(map[string]string{"kueue.x-k8s.io/priority-class": "low"})
+		borrower := start(w, teamA, victim)
 		slowToStop(borrower)
 		lender := start(w, teamB, w.GPUJob("pytorchjob", 2, 1))
 		explained := borrower.explain()
