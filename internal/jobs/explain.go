@@ -77,10 +77,10 @@ func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 
 // lookCloser makes the reads that would be too slow for every job in a list.
 func (c *Cluster) lookCloser(ctx context.Context, x *Explanation, f finding) (closer finding, err error) {
-	switch {
-	case f.Cause == "":
+	switch f.Cause {
+	case "":
 		return x.allIsWell(), nil
-	case f.Cause == WaitsInQueue:
+	case WaitsInQueue:
 		closer, err = c.preemption(ctx, x.Job)
 	default:
 		closer, err = c.vanishedPod(ctx, x.Job, f, x.Pods)
