@@ -2,6 +2,7 @@ package nodes_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,7 +54,8 @@ func testExits(t *testing.T, w *harness.World) {
 
 		// A Job's pod has a finalizer, which goes only once the pod has ended.
 		w.K("-n", w.Jobs, "delete", "pod", pods[1].Name, "--timeout=60s")
-		for _, pod := range w.ReadyPods(job, 2) {
+		// The master ends last, as its end has the workers deleted.
+		for _, pod := range slices.Backward(w.ReadyPods(job, 2)) {
 			w.ExitPod(pod, 0)
 		}
 		w.AwaitSuccess(job)
