@@ -2,11 +2,13 @@ package bench_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"training-operator/tests/harness"
@@ -66,7 +68,9 @@ func resumes(w *harness.World, job *harness.Training, n int) bool {
 		time.Sleep(time.Second)
 		return len(job.Resumes()) >= n || strings.Contains(w.K("-n", w.Jobs, "get", "trainjob", job.GetName(), "-o=jsonpath={.status.conditions[*].type}"), "Failed")
 	})
-	return len(job.Resumes()) >= n
+	// A job that has run out of restarts may still train through its pods' grace period.
+	rest()
+	return len(job.Resumes()) >= n && !slices.ContainsFunc(w.PodsOf(job.Unstructured, 0), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
 // BenchmarkLostNode times a job from its node's last heartbeat to a step on another. A simulated
