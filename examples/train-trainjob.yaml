@@ -56,6 +56,7 @@ data:
   train.py: |
     import os
     import socket
+    import sys
     import time
     import uuid
 
@@ -64,6 +65,16 @@ data:
 
     STEPS, PAUSE = int(os.environ["STEPS"]), float(os.environ["PAUSE_SECONDS"])
     CHECKPOINT = "/checkpoints/latest.pt"
+
+
+    def crash(*error):
+        # A restart waits for every rank, and a clean shutdown of a broken process group is slow, or hangs.
+        sys.__excepthook__(*error)
+        sys.stderr.flush()
+        os._exit(1)
+
+
+    sys.excepthook = crash
 
     gpu = torch.cuda.is_available()
     device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if gpu else "cpu")

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"training-operator/internal/kube"
@@ -44,7 +47,11 @@ func (c *Cluster) Explain(ctx context.Context, f Filter) (*Explanation, error) {
 func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 	x, family := &Explanation{Job: j}, map[types.UID]bool{j.uid: true}
 	in := &inspector{Cluster: c, namespace: j.Namespace, name: j.Name, onChild: func(uid types.UID) { family[uid] = true }}
+	var crashes []finding
 	in.onPod = func(p *pod, problem finding) {
+		if problem.Cause == Crash && p.Status.Phase == corev1.PodFailed {
+			crashes = append(crashes, problem)
+		}
 		family[p.Metadata.UID] = true
 		x.Pods = append(x.Pods, p.row(problem.Cause != ""))
 	}
@@ -55,7 +62,7 @@ func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 	if err := in.readChildren(ctx); err != nil {
 		return nil, err
 	}
-	if f, err = c.lookCloser(ctx, x, f); err != nil {
+	if f, err = c.lookCloser(ctx, x, c.firstCrash(ctx, j.Namespace, f, crashes)); err != nil {
 		return nil, err
 	}
 	if made := x.whole.made; made > 0 {
@@ -73,6 +80,26 @@ func (c *Cluster) explain(ctx context.Context, j Job) (*Explanation, error) {
 			x.addWarning(w)
 		}
 	})
+}
+
+// firstCrash tells apart, by their logs, the ranks that ended in the same second as f.
+func (c *Cluster) firstCrash(ctx context.Context, namespace string, f finding, crashes []finding) finding {
+	tied := slices.DeleteFunc(crashes, func(other finding) bool { return f.Cause != Crash || !other.at.Equal(f.at) })
+	if len(tied) < 2 {
+		return f
+	}
+	tied = tied[:min(len(tied), maxPods)]
+	ends := make([]time.Time, len(tied))
+	var reads sync.WaitGroup
+	for i, crash := range tied {
+		reads.Go(func() { ends[i], _ = c.Client.LastLogTime(ctx, kube.Pod.Ref(namespace, crash.pod), crash.container) })
+	}
+	reads.Wait()
+	// A rank that printed nothing may have been the first.
+	if slices.ContainsFunc(ends, time.Time.IsZero) {
+		return f
+	}
+	return tied[slices.Index(ends, slices.MinFunc(ends, time.Time.Compare))]
 }
 
 // lookCloser makes the reads that would be too slow for every job in a list.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // PodLog returns the last lines of a container's log, or of its previous run's.
@@ -20,4 +21,17 @@ func (c *Client) PodLog(ctx context.Context, pod Ref, container string, previous
 func LogEndsWith(log, message string) bool {
 	message = strings.TrimSpace(message)
 	return log != "" && strings.Contains(log, message[strings.LastIndex(message, "\n")+1:])
+}
+
+// LastLogTime returns when a container last printed a line.
+func (c *Client) LastLogTime(ctx context.Context, pod Ref, container string) (time.Time, error) {
+	line, err := c.do(ctx, request{
+		action: "read the log of " + pod.String(), method: http.MethodGet, path: pod.path() + "/log",
+		query: url.Values{"container": {container}, "tailLines": {"1"}, "timestamps": {"true"}, "limitBytes": {"64"}},
+	})
+	if err != nil {
+		return time.Time{}, err
+	}
+	stamp, _, _ := strings.Cut(string(line), " ")
+	return time.Parse(time.RFC3339Nano, stamp)
 }

@@ -25,6 +25,7 @@ func TestTraining(t *testing.T) {
 		{"mpi", testMPI},
 		{"whole-restarts", testWholeRestarts},
 		{"crash-loop", testCrashLoop},
+		{"first-crash", testFirstCrash},
 		{"pytorchjob-restarts", testPyTorchJobRestarts},
 		{"deadline", testDeadline},
 	} {

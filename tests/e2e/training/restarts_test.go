@@ -51,8 +51,9 @@ func testWholeRestarts(t *testing.T, w *harness.World) {
 	require.Equal(t, []string{"running", "4", "0"}, []string{explained.Get("state"), explained.Get("restarts"), explained.Get("restarts-left")})
 	require.Contains(t, w.Run("list-jobs", harness.Params{"namespace": w.Jobs}).Get("jobs"), "restarts: 4")
 
-	job.Kill(1)
+	killed, _ := job.Kill(1)
 	w.Await(job.Unstructured, "Failed")
+	require.Contains(t, w.K("-n", w.Jobs, "logs", killed.Name), "SIGKILL")
 }
 
 // Rank 1 crashes at every start, and rank 0 follows it.
@@ -64,6 +65,19 @@ func testCrashLoop(t *testing.T, w *harness.World) {
 	explained := explain(w, job.GetName())
 	require.Equal(t, []string{"crash", "1", "out of luck\n"}, []string{explained.Get("cause"), explained.Get("restarts"), explained.Get("log")})
 	require.Contains(t, explained.Get("log-of"), "-node-0-1-")
+}
+
+// A pod's status has only whole seconds.
+func testFirstCrash(t *testing.T, w *harness.World) {
+	job := w.Create(w.Example("pytorchjob", "OnFailure", "Never", "    Master:\n      replicas: 1", "    Worker:\n      replicas: 2",
+		"'echo ", `'until [ -e /dev/shm/at ]; do sleep 0.1; done; until [ $(date +%s) -ge $(cat /dev/shm/at) ]; do sleep 0.02; done; rank=${HOSTNAME##*-}; [ $rank = 1 ] || sleep 0.3; echo rank $rank; exit 1; echo `))
+	pods, at := w.ReadyPods(job, 2), time.Now().Add(4*time.Second).Unix()
+	for _, pod := range pods {
+		w.K("-n", w.Jobs, "exec", pod.Name, "--", "sh", "-c", fmt.Sprintf("echo %d > /dev/shm/new; mv /dev/shm/new /dev/shm/at", at))
+	}
+	w.K("-n", w.Jobs, "wait", "pods", "--all", "--for=jsonpath={.status.phase}=Failed", "--timeout=60s")
+	w.Await(job, "Failed")
+	require.Equal(t, "rank 1\n", explain(w, job.GetName()).Get("log"))
 }
 
 // The example's restartPolicy is what docs/failures.md advises.
