@@ -57,8 +57,8 @@ type finding struct {
 	pod, container string
 	// previous is set if that container has been started again since.
 	previous bool
-	// at is when it happened, if that is known.
-	at time.Time
+	// at is when it happened, if that is known, and started when the container that then crashed had started.
+	at, started time.Time
 }
 
 func found(cause Cause, format string, args ...any) finding {
@@ -85,6 +85,8 @@ type evidence struct {
 	refusal finding
 	// disruption is what has stopped a pod from outside.
 	disruption finding
+	// oldest and newest are when the first and the last pod were created.
+	oldest, newest time.Time
 	// restarts are those of the pods' containers.
 	restarts int
 }
@@ -142,7 +144,7 @@ func (c *Cluster) judge(j Job, e evidence, absent finding) finding {
 	case absent.Cause != "":
 		return absent
 	}
-	f := worse(e.disruption, worse(e.live, e.refusal))
+	f := worse(worse(e.disruption, e.replacement()), worse(e.live, e.refusal))
 	if e.pods < j.wantedPods {
 		f = worse(f, e.dead)
 	}

@@ -79,6 +79,17 @@ func (p *pod) disruption() (f finding) {
 	return f
 }
 
+// replacement explains ranks that have crashed once, just when another's pod was replaced.
+// A crash restarts a container, so only a stop from outside brings a new pod.
+func (e evidence) replacement() (f finding) {
+	const slowestStart, sameTime = 10 * time.Second, 2 * time.Minute
+	if crash := e.live; crash.Cause == Crash && e.newest.Sub(e.oldest) > slowestStart && e.newest.After(crash.started) && e.newest.Sub(crash.at).Abs() < sameTime {
+		f = found(Evicted, "a pod was evicted or deleted, as by a drain, and has been replaced. Other ranks lost their peer and restart, which is no fault of the job")
+		f.remedy = "Wait: the ranks meet again."
+	}
+	return f
+}
+
 // afterFailure words a disruption as the end of a job.
 func (j Job) afterFailure(f finding) finding {
 	f.remedy = strings.TrimSpace("Submit the job again; it needs no correction. " + j.Kind.SurviveEviction)

@@ -23,6 +23,11 @@ func TestDisruptions(t *testing.T) {
 		return fmt.Sprintf(`{metadata: {deletionTimestamp: '2026-01-01T13:00:00Z'}, spec: {nodeName: up},
  status: {phase: Running, conditions: [{type: DisruptionTarget, status: 'True', reason: %s, lastTransitionTime: '2026-01-01T%s:00Z'}]}}`, reason, at)
 	}
+	restarted := func(started, ended string) string {
+		return fmt.Sprintf(`{metadata: {creationTimestamp: '2026-01-01T11:00:00Z'}, status: {phase: Running,
+ containerStatuses: [{name: c, state: {waiting: {}}, lastState: {terminated: {exitCode: 1, startedAt: '2026-01-01T%sZ', finishedAt: '2026-01-01T%sZ'}}}]}}`, started, ended)
+	}
+	const newAtNoon = "{metadata: {creationTimestamp: '2026-01-01T12:00:00Z'}, status: {phase: Pending}, spec: {nodeName: up}}"
 	for name, tc := range map[string]struct {
 		job    string
 		pods   []string
@@ -31,10 +36,12 @@ func TestDisruptions(t *testing.T) {
 	}{
 		"a rank crashes for its peer's lost node":     {unfinished, []string{crashed, onLostNode}, NodeLost, "lost-node-timeout=60s"},
 		"and the job fails before the node is marked": {failedAtNoon, []string{crashed, onLostNode}, NodeLost, "OnFailure"},
-		"a drain":                          {unfinished, []string{crashed, disrupted("EvictionByEvictionAPI", "12:00")}, Evicted, "Wait"},
-		"a drain that fails the job":       {failedAtNoon, []string{crashed, disrupted("EvictionByEvictionAPI", "12:00")}, Evicted, "needs no correction"},
-		"a drain after the job has failed": {failedAtNoon, []string{crashed, disrupted("EvictionByEvictionAPI", "12:30")}, Crash, "Find the error"},
-		"the scheduler's preemption":       {failedAtNoon, []string{disrupted("PreemptionByScheduler", "12:00")}, Preempted, "needs no correction"},
+		"a drain":                                {unfinished, []string{crashed, disrupted("EvictionByEvictionAPI", "12:00")}, Evicted, "Wait"},
+		"a drain whose pod is gone":              {unfinished, []string{restarted("11:00:05", "11:59:58"), newAtNoon}, Evicted, "meet again"},
+		"a crash after the ranks have met again": {unfinished, []string{restarted("12:00:05", "12:00:30"), newAtNoon}, Crash, "Find the error"},
+		"a drain that fails the job":             {failedAtNoon, []string{crashed, disrupted("EvictionByEvictionAPI", "12:00")}, Evicted, "needs no correction"},
+		"a drain after the job has failed":       {failedAtNoon, []string{crashed, disrupted("EvictionByEvictionAPI", "12:30")}, Crash, "Find the error"},
+		"the scheduler's preemption":             {failedAtNoon, []string{disrupted("PreemptionByScheduler", "12:00")}, Preempted, "needs no correction"},
 	} {
 		in := &inspector{
 			Cluster: &Cluster{Now: func() time.Time { return noon.Add(time.Hour) }}, kind: kindOf(t, "pytorchjob"), onPod: func(*pod, finding) {},

@@ -54,6 +54,13 @@ func (e *evidence) add(p *pod, problem finding, now time.Time) {
 		e.dead = worse(e.dead, problem)
 		return
 	}
+	created := p.Metadata.CreationTimestamp
+	if e.pods == 0 || created.Before(e.oldest) {
+		e.oldest = created
+	}
+	if created.After(e.newest) {
+		e.newest = created
+	}
 	e.pods++
 	e.gpusWanted += p.Spec.gpus()
 	if p.Status.Phase == corev1.PodSucceeded {
@@ -134,7 +141,8 @@ func (s containerStatus) problem(pod, role string, onExit Cause, now time.Time) 
 		f = found(onExit, "%s could not start: %s", who, run.Message)
 		f.remedy = "Correct the container's command or mounts, and submit the job again."
 	}
-	f.pod, f.container, f.previous, f.at = pod, s.Name, s.State.Running != nil, run.FinishedAt.Time
+	f.pod, f.container, f.previous = pod, s.Name, s.State.Running != nil
+	f.started, f.at = run.StartedAt.Time, run.FinishedAt.Time
 	return f
 }
 

@@ -60,8 +60,8 @@ func (p *planner) planLostNodes() {
 }
 
 func (p *planner) planLostPod(pod *snapshot.TrainingPod, unreachableSince time.Time) {
-	// Only its Job's finalizer keeps such a pod.
-	deleted := kube.Ended(pod.Status.Phase) && pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+	// Only a finalizer keeps such a pod.
+	deleted := (kube.Ended(pod.Status.Phase) || pod.Status.Phase == corev1.PodUnknown) && pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 	wait, option := p.patienceWith(&pod.Pod)
 	if option == "" || deleted || p.history.Deleted[pod.UID] || !p.runs(pod.Job.Ref) {
 		return

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"training-operator/internal/kube"
 	"training-operator/tests/harness"
 	"training-operator/tests/sandbox"
 )
@@ -46,12 +48,17 @@ func (s samples) report(b *testing.B) {
 	}
 }
 
-// baseline returns a function that times kubectl applying the CRDs as JSON.
+// baseline returns a function that times kubectl applying the CRDs as JSON. Those
+// that exist keep their schemas, as kubectl would conflict with what the charm adds to them.
 func baseline(w *harness.World) func() time.Duration {
 	dir := filepath.Join(w.WorkDir, harness.Unique("crds"))
 	require.NoError(w.T, os.Mkdir(dir, 0o755))
 	for name, manifest := range w.CRDs("s.kubeflow.org") {
-		require.NoError(w.T, os.WriteFile(filepath.Join(dir, name+".json"), []byte(manifest), 0o600))
+		crd := harness.Must(kube.Parse([]byte(manifest)))
+		if live, err := w.Client(kube.CRD, "").Get(w.Ctx, name, metav1.GetOptions{}); err == nil {
+			crd.Object["spec"] = live.Object["spec"]
+		}
+		require.NoError(w.T, os.WriteFile(filepath.Join(dir, name+".json"), harness.Must(crd.MarshalJSON()), 0o600))
 	}
 	return func() time.Duration {
 		cmd := exec.Command(harness.Must(w.Program("kubectl")), "apply", "--server-side", "--validate=false", "-f", dir)

@@ -13,11 +13,10 @@ const hooksPerRound = 10
 // BenchmarkQuiet times a hook with nothing to do, and list-jobs, as the cluster fills.
 func BenchmarkQuiet(b *testing.B) {
 	w := harness.New(b)
-	apply := baseline(w)
-	apply()
 	// The jobs are only stored: the operator would otherwise spend both cores on them.
 	w.Deploy(harness.AppName, "watch-namespace="+w.Jobs)
 	w.Active()
+	apply := baseline(w)
 	var crowd harness.Crowd
 	for _, size := range []struct {
 		name string
