@@ -30,7 +30,7 @@ func requireNoStepLost(t *testing.T, job *harness.Training, resumes int) {
 	}
 }
 
-// Upstream's runtime fails three ranks at the third kill.
+// Upstream's runtime fails three ranks by the third kill.
 func testWholeRestarts(t *testing.T, w *harness.World) {
 	w.Set("job-restarts=3")
 	defer w.Reset("job-restarts")
