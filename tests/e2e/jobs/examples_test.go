@@ -1,9 +1,12 @@
 package jobs_test
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"training-operator/tests/harness"
@@ -11,6 +14,9 @@ import (
 
 func testExamples(t *testing.T, w *harness.World) {
 	var jobs []*unstructured.Unstructured
+	// Those with a prefix need real frameworks, and are run by the package training.
+	files := harness.Must(filepath.Glob(filepath.Join(w.RepoRoot, "examples/*job.yaml")))
+	require.Len(t, slices.DeleteFunc(files, func(file string) bool { return strings.Contains(filepath.Base(file), "-") }), len(allKinds))
 	for _, kind := range allKinds {
 		jobs = append(jobs, w.Create(w.JobFrom("examples/"+kind+".yaml")))
 	}
