@@ -67,7 +67,7 @@ func (p purge) count(ctx context.Context, crds ...*snapshot.CRD) (int, error) {
 		before := total
 		resource, group, _ := strings.Cut(crd.Name, ".")
 		kind := kube.Kind{Group: group, Version: crd.Spec.Versions[0].Name, Resource: resource, Namespaced: true}
-		err := kube.Each(ctx, p.Kube, kind, "", func(object metav1.PartialObjectMetadata) bool {
+		err := kube.Each(ctx, p.Kube, kind, kube.Selector{}, func(object metav1.PartialObjectMetadata) bool {
 			// A copy of one of the charm's objects is the user's.
 			if kind.Name = object.Kind; !p.App().Owns(kind.Ref(object.Namespace, object.Name), &object.ObjectMeta) && !p.App().IsProbe(object.Name) {
 				total++

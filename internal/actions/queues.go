@@ -97,7 +97,7 @@ func listQueues(ctx context.Context, s *hook.Session, results juju.Results) erro
 		if !r.Queue {
 			continue
 		}
-		err := kube.Each(ctx, client, r.Kind, "", func(q clusterQueue) bool {
+		err := kube.Each(ctx, client, r.Kind, kube.Selector{}, func(q clusterQueue) bool {
 			rows[q.Metadata.Name] = q.row()
 			running, waiting = running+q.Status.AdmittedWorkloads, waiting+q.Status.PendingWorkloads
 			return true

@@ -32,7 +32,7 @@ type storedJob struct {
 func FindStored(ctx context.Context, client *kube.Client, kinds []kube.Kind, namespace string) ([]Finding, error) {
 	var severe, minor []Finding
 	for _, kind := range kinds {
-		err := kube.Each(ctx, client, kind, namespace, func(job storedJob) bool {
+		err := kube.Each(ctx, client, kind, kube.Selector{Namespace: namespace}, func(job storedJob) bool {
 			v := check(kind, job)
 			finding := Finding{Job: kind.Ref(job.Metadata.Namespace, job.Metadata.Name), Reason: v.reason}
 			switch {

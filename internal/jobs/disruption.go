@@ -63,7 +63,7 @@ func (p *pod) disruption() (f finding) {
 		}
 		switch name, node := p.Metadata.Name, p.Spec.NodeName; c.Reason {
 		case corev1.PodReasonPreemptionByScheduler:
-			f = found(Preempted, "the scheduler preempted pod %s for one of higher priority, which is no fault of the job", name)
+			f = preemptedByScheduler(name)
 		case "EvictionByEvictionAPI":
 			f = found(Evicted, "pod %s was evicted from node %s, as by a drain, which is no fault of the job", name, node)
 		case "DeletionByTaintManager":
@@ -77,6 +77,10 @@ func (p *pod) disruption() (f finding) {
 		f.remedy = "Wait: the job's controller replaces the pod."
 	}
 	return f
+}
+
+func preemptedByScheduler(pod string) finding {
+	return found(Preempted, "the scheduler preempted pod %s for one of higher priority, which is no fault of the job", pod)
 }
 
 // replacement explains ranks that have crashed once, just when another's pod was replaced.
@@ -96,17 +100,16 @@ func (j Job) afterFailure(f finding) finding {
 	return f
 }
 
-var (
-	// failedPods is how the v1 operator says that a pod has failed, or was being deleted.
-	failedPods = regexp.MustCompile(`replica\(s\) failed`)
-	exitedWith = regexp.MustCompile(`exited with code [1-9]`)
-)
+// failedPods is how the v1 operator says that a pod has failed, or was being deleted.
+const failedPods = "replica(s) failed"
+
+var exitedWith = regexp.MustCompile(`exited with code [1-9]`)
 
 // vanishedPod explains a v1 job that failed for a pod which is gone by now, and
 // has left no condition to read. crash is the first of the other ranks to end.
 func (c *Cluster) vanishedPod(ctx context.Context, j Job, crash finding, pods []Pod) (finding, error) {
 	unexplained := crash.Cause == OtherFailure && !slices.ContainsFunc(pods, func(p Pod) bool { return p.Troubled })
-	if j.State != Failed || !failedPods.MatchString(j.failure) || int64(len(pods)) >= j.wantedPods || crash.Cause != Crash && !unexplained {
+	if j.State != Failed || !strings.Contains(j.failure, failedPods) || int64(len(pods)) >= j.wantedPods || crash.Cause != Crash && !unexplained {
 		return finding{}, nil
 	}
 	type event struct {
@@ -122,10 +125,10 @@ func (c *Cluster) vanishedPod(ctx context.Context, j Job, crash finding, pods []
 		switch {
 		case about.UID == string(j.uid):
 			exited = exited || exitedWith.MatchString(e.Message)
-			recorded = recorded || failedPods.MatchString(e.Message)
+			recorded = recorded || strings.Contains(e.Message, failedPods)
 		case about.Kind != kube.Pod.Name || !j.namesPod(about.Name) || e.LastTimestamp.Sub(j.changed).Abs() > time.Minute:
 		case e.Reason == "Preempted":
-			f = found(Preempted, "the scheduler preempted pod %s for one of higher priority, which is no fault of the job", about.Name)
+			f = preemptedByScheduler(about.Name)
 		}
 		return nil
 	})

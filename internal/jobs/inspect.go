@@ -110,7 +110,7 @@ func (in *inspector) readKind(ctx context.Context, kind *Kind) error {
 	if err := in.readRestarts(ctx); err != nil || kind.PodLabel == "" {
 		return err
 	}
-	return kube.Search(ctx, in.Client, kube.Pod, in.podSelector(), func(p *pod) error { return in.readPod(ctx, p) })
+	return kube.Search(ctx, in.Client, kube.Pod, kind.podSelector(in.namespace, in.name), func(p *pod) error { return in.readPod(ctx, p) })
 }
 
 func (in *inspector) readPod(ctx context.Context, p *pod) error {
@@ -143,16 +143,17 @@ func (in *inspector) readPod(ctx context.Context, p *pod) error {
 	return nil
 }
 
-func (in *inspector) podSelector() kube.Selector {
-	return kube.Selector{Namespace: in.namespace, Labels: strings.TrimSuffix(in.label()+","+in.kind.PodSelector, ",")}
+// podSelector selects the pods of a job or, without a name, of all.
+func (k *Kind) podSelector(namespace, name string) kube.Selector {
+	return kube.Selector{Namespace: namespace, Labels: strings.TrimSuffix(k.label(name)+","+k.PodSelector, ",")}
 }
 
-// label selects what belongs to the jobs. A name may be too long for a label.
-func (in *inspector) label() string {
-	if in.name == "" || len(validation.IsValidLabelValue(in.name)) > 0 {
-		return in.kind.PodLabel
+// label selects what belongs to those jobs. A name may be too long for a label.
+func (k *Kind) label(name string) string {
+	if name == "" || len(validation.IsValidLabelValue(name)) > 0 {
+		return k.PodLabel
 	}
-	return in.kind.PodLabel + "=" + in.name
+	return k.PodLabel + "=" + name
 }
 
 func (in *inspector) readWarnings(ctx context.Context) error {
@@ -176,7 +177,7 @@ func (in *inspector) readChildren(ctx context.Context) error {
 		return err
 	}
 	for _, child := range in.kind.Children {
-		selector := kube.Selector{Namespace: in.namespace, Labels: in.label()}
+		selector := kube.Selector{Namespace: in.namespace, Labels: in.kind.label(in.name)}
 		if child.SameName {
 			selector = Filter{Namespace: in.namespace, Name: in.name}.selector()
 		}

@@ -61,8 +61,7 @@ type oldPodError string
 func (e oldPodError) Error() string { return "pod " + string(e) + " has not ended" }
 
 func (c *Cluster) resume(ctx context.Context, j Job) error {
-	in := &inspector{Cluster: c, namespace: j.Namespace, name: j.Name, kind: j.Kind}
-	err := kube.Search(ctx, c.Client, kube.Pod, in.podSelector(), func(p *pod) error {
+	err := kube.Search(ctx, c.Client, kube.Pod, j.Kind.podSelector(j.Namespace, j.Name), func(p *pod) error {
 		// One that still runs is about to be deleted, unless no controller is there to do so.
 		if p.Metadata.Labels[j.Kind.PodLabel] == j.Name && (p.Metadata.DeletionTimestamp != nil || !kube.Ended(p.Status.Phase) && c.unserved(j.Kind, j.Namespace).Cause == "") {
 			return oldPodError(p.Metadata.Name)

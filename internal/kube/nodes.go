@@ -24,7 +24,7 @@ type Nodes struct {
 // MostlyLost suggests that the fault is the control plane's, or its network's.
 func (n Nodes) MostlyLost() bool { return 2*len(n.Unreachable) > n.Total }
 
-// Nodes reads kubectl's table, which is a fiftieth of the objects, and then only the nodes that are not ready.
+// Nodes reads kubectl's table, which is far smaller than the objects, and then only the nodes that are not ready.
 func (c *Client) Nodes(ctx context.Context) (*Nodes, error) {
 	table, err := read[metav1.Table](ctx, c, Node.Ref("", ""), acceptJSON+";as=Table;g=meta.k8s.io;v=v1", url.Values{"includeObject": {"None"}, "resourceVersion": {"0"}})
 	if table == nil {

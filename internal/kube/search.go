@@ -14,19 +14,24 @@ type Selector struct {
 
 // Search visits the objects that match a selector, a page at a time. It stops at visit's first error.
 func Search[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit func(*T) error) error {
-	query := url.Values{"limit": {pageSize}, "labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}
+	_, err := eachPage(ctx, c, kind.Ref(s.Namespace, ""), acceptJSON, url.Values{"limit": {pageSize}, "labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}, visit)
+	return err
+}
+
+// eachPage follows a list to its end, and returns its resource version. That is empty if the cluster does not serve the kind.
+func eachPage[T any](ctx context.Context, c *Client, collection Ref, accept string, query url.Values, visit func(*T) error) (version string, err error) {
 	for {
-		list, err := read[page[T]](ctx, c, kind.Ref(s.Namespace, ""), acceptJSON, query)
+		list, err := read[page[T]](ctx, c, collection, accept, query)
 		if list == nil {
-			return err
+			return "", err
 		}
 		for i := range list.Items {
 			if err := visit(&list.Items[i]); err != nil {
-				return err
+				return "", err
 			}
 		}
 		if list.Metadata.Continue == "" {
-			return nil
+			return list.Metadata.ResourceVersion, nil
 		}
 		query.Set("continue", list.Metadata.Continue)
 	}
@@ -34,9 +39,9 @@ func Search[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit 
 
 var errStopped = errors.New("the visitor has seen enough")
 
-// Each is Search for every object of a kind, until visit returns false. An empty namespace means all.
-func Each[T any](ctx context.Context, c *Client, kind Kind, namespace string, visit func(T) bool) error {
-	err := Search(ctx, c, kind, Selector{Namespace: namespace}, func(item *T) error {
+// Each is Search until visit returns false.
+func Each[T any](ctx context.Context, c *Client, kind Kind, s Selector, visit func(T) bool) error {
+	err := Search(ctx, c, kind, s, func(item *T) error {
 		if !visit(*item) {
 			return errStopped
 		}

@@ -55,21 +55,11 @@ func Select[T any](ctx context.Context, c *Client, s Selection, visit func(T)) (
 	if s.Labels == "" && s.Name == "" {
 		query.Set("limit", selectPage)
 	}
-	for {
-		list, err := read[page[T]](ctx, c, s.collection(), s.accept(asMetaList), query)
-		if wider, refused := s.withoutFields(err); refused {
-			return Select(ctx, c, wider, visit)
-		} else if list == nil {
-			return "", err
-		}
-		for _, object := range list.Items {
-			visit(object)
-		}
-		if list.Metadata.Continue == "" {
-			return list.Metadata.ResourceVersion, nil
-		}
-		query.Set("continue", list.Metadata.Continue)
+	version, err = eachPage(ctx, c, s.collection(), s.accept(asMetaList), query, func(object *T) error { visit(*object); return nil })
+	if wider, refused := s.withoutFields(err); refused {
+		return Select(ctx, c, wider, visit)
 	}
+	return version, err
 }
 
 // Follow reports each change after a resource version, and bookmarks, until the

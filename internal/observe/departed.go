@@ -13,7 +13,7 @@ import (
 // finalized returns the objects that bear a component's finalizer.
 func (o *Observer) finalized(ctx context.Context, c *workload.Component) (refs []kube.Ref, err error) {
 	for _, kind := range c.Finalizer.Kinds {
-		err := kube.Each(ctx, o.Client, kind, "", func(object metav1.PartialObjectMetadata) bool {
+		err := kube.Each(ctx, o.Client, kind, kube.Selector{}, func(object metav1.PartialObjectMetadata) bool {
 			if slices.Contains(object.Finalizers, c.Finalizer.Name) {
 				refs = append(refs, kind.Ref(object.Namespace, object.Name))
 			}

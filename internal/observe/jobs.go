@@ -21,7 +21,7 @@ func (o *Observer) inUse(ctx context.Context, kind kube.Kind) ([]kube.Ref, error
 	resources := o.Registry.Resources()
 	usage := resources[slices.IndexFunc(resources, func(r workload.Resource) bool { return r.Kind == kind })].UsedBy
 	var used []kube.Ref
-	err := kube.Each(ctx, o.Client, usage.Kind, "", func(user map[string]any) bool {
+	err := kube.Each(ctx, o.Client, usage.Kind, kube.Selector{}, func(user map[string]any) bool {
 		field := func(path string) string {
 			value, _, _ := unstructured.NestedString(user, strings.Split(path, ".")...)
 			return value
@@ -43,19 +43,25 @@ func isFinal(state string) bool {
 	return state == "Succeeded" || state == "Complete" || state == "Failed"
 }
 
+type jobStatus struct {
+	Phase      string
+	Conditions []jobCondition
+}
+
+type jobCondition struct{ Type, Status string }
+
+func (s jobStatus) ended() bool {
+	return isFinal(s.Phase) || slices.ContainsFunc(s.Conditions, func(c jobCondition) bool { return c.Status == "True" && isFinal(c.Type) })
+}
+
 // Unfinished counts the jobs of a kind that have neither succeeded nor failed.
 func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, err error) {
-	type condition struct{ Type, Status string }
 	type job struct {
 		Metadata struct{ Name string }
-		Status   struct {
-			Phase      string
-			Conditions []condition
-		}
+		Status   jobStatus
 	}
-	err = kube.Each(ctx, o.Client, kind, "", func(j job) bool {
-		if !o.App.IsProbe(j.Metadata.Name) && !isFinal(j.Status.Phase) &&
-			!slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && isFinal(c.Type) }) {
+	err = kube.Each(ctx, o.Client, kind, kube.Selector{}, func(j job) bool {
+		if !o.App.IsProbe(j.Metadata.Name) && !j.Status.ended() {
 			count++
 		}
 		return true

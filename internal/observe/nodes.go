@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -57,7 +56,14 @@ func markedLost(pod corev1.Pod) bool {
 	})
 }
 
-func (o *Observer) podLabels() (labels []string, err error) {
+// podLabels parses the components' traits once, however many nodes are lost.
+func (o *Observer) podLabels() ([]string, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.labels != nil {
+		return o.labels, nil
+	}
+	var labels []string
 	for _, c := range o.Registry.Components {
 		files, err := c.Files()
 		if err != nil {
@@ -71,6 +77,7 @@ func (o *Observer) podLabels() (labels []string, err error) {
 			labels = append(labels, traits.PodLabel)
 		}
 	}
+	o.labels = labels
 	return labels, nil
 }
 
@@ -102,19 +109,14 @@ func (o *Observer) jobOf(ctx context.Context, meta *metav1.ObjectMeta, owners ma
 	return nil, nil
 }
 
-var errFound = errors.New("one is enough")
-
 // restartingJobs returns 1 if some unfinished TrainJob restarts as a whole.
-func (o *Observer) restartingJobs(ctx context.Context) (int, error) {
+func (o *Observer) restartingJobs(ctx context.Context) (count int, err error) {
 	type job struct{ Status batchv1.JobStatus }
-	err := kube.Search(ctx, o.Client, kube.BatchJob, kube.Selector{Labels: runtimes.RestartsWholeLabel}, func(j *job) error {
-		if slices.ContainsFunc(j.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed }) {
-			return nil
+	err = kube.Each(ctx, o.Client, kube.BatchJob, kube.Selector{Labels: runtimes.RestartsWholeLabel}, func(j job) bool {
+		if !slices.ContainsFunc(j.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed }) {
+			count = 1
 		}
-		return errFound
+		return count == 0
 	})
-	if errors.Is(err, errFound) {
-		return 1, nil
-	}
-	return 0, err
+	return count, err
 }

@@ -35,6 +35,8 @@ type Observer struct {
 	logs  map[string]string
 	// deleted holds when each pod was first seen to be shutting down.
 	deleted map[types.UID]time.Time
+	// labels are those that name a job on its pods.
+	labels []string
 }
 
 // Snapshot reads what every hook needs, and answers the lookups beside it. It

@@ -168,7 +168,7 @@ func isControllersRole(c *workload.Component, role rbacv1.ClusterRole) bool {
 
 // otherDeployment names a Deployment whose pods match, other than this application's own.
 func (o *Observer) otherDeployment(ctx context.Context, in workload.Instance, namespace string, match func(corev1.PodTemplateSpec) bool) (owner *snapshot.Owner, err error) {
-	err = kube.Each(ctx, o.Client, kube.Deployment, namespace, func(d appsv1.Deployment) bool {
+	err = kube.Each(ctx, o.Client, kube.Deployment, kube.Selector{Namespace: namespace}, func(d appsv1.Deployment) bool {
 		ours := d.Namespace == in.Model && d.Spec.Template.Spec.ServiceAccountName == in.Account
 		if !ours && d.DeletionTimestamp == nil && match(d.Spec.Template) {
 			_, thisCharm := workload.AppOf(&d.ObjectMeta)

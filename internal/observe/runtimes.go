@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +32,6 @@ func (o *Observer) tryRuntime(ctx context.Context, wanted kube.Object) (a snapsh
 
 // runtimeUsers returns the jobs of a kind that Kueue has started on a cluster-wide runtime, and that have not ended.
 func (o *Observer) runtimeUsers(ctx context.Context, kind kube.Kind) (users []runtimes.User, err error) {
-	type condition struct{ Type, Status string }
 	type job struct {
 		Metadata metav1.ObjectMeta
 		Spec     struct {
@@ -41,11 +39,10 @@ func (o *Observer) runtimeUsers(ctx context.Context, kind kube.Kind) (users []ru
 			RuntimeRef struct{ Kind, Name string }
 			Trainer    struct{ Image string }
 		}
-		Status struct{ Conditions []condition }
+		Status jobStatus
 	}
 	err = kube.Search(ctx, o.Client, kind, kube.Selector{Labels: jobs.QueueLabel}, func(j *job) error {
-		ended := slices.ContainsFunc(j.Status.Conditions, func(c condition) bool { return c.Status == "True" && isFinal(c.Type) })
-		if !ended && !j.Spec.Suspend && j.Spec.RuntimeRef.Kind != "TrainingRuntime" {
+		if !j.Status.ended() && !j.Spec.Suspend && j.Spec.RuntimeRef.Kind != "TrainingRuntime" {
 			users = append(users, runtimes.User{Job: kind.Ref(j.Metadata.Namespace, j.Metadata.Name), Runtime: j.Spec.RuntimeRef.Name, OwnImage: j.Spec.Trainer.Image != ""})
 		}
 		return nil

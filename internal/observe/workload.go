@@ -80,7 +80,7 @@ func (o *Observer) readLeases(ctx context.Context, in workload.Instance, w *snap
 // finished picks out pods that will serve no more, even if a lost node keeps them listed.
 func finished(pod corev1.Pod) bool {
 	if pod.DeletionTimestamp == nil {
-		return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		return kube.Ended(pod.Status.Phase)
 	}
 	return kube.Container(pod, workload.Container).State.Running == nil || time.Now().After(pod.DeletionTimestamp.Time)
 }
@@ -169,7 +169,7 @@ func (o *Observer) notePod(pod corev1.Pod) {
 	if pod.DeletionTimestamp != nil && o.deleted[pod.UID].IsZero() {
 		o.deleted[pod.UID] = time.Now()
 	}
-	final := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	final := pod.DeletionTimestamp != nil || kube.Ended(pod.Status.Phase)
 	// A container in an unknown state is on a node that is out of touch.
 	if end := kube.Container(pod, workload.Container).State.Terminated; !final || end == nil || end.Reason == "ContainerStatusUnknown" {
 		return

@@ -22,7 +22,6 @@ import (
 
 // A Runtime is the part of one that the charm reads.
 type Runtime struct {
-	metav1.TypeMeta
 	Metadata metav1.ObjectMeta
 	Spec     struct {
 		MLPolicy json.RawMessage

@@ -87,6 +87,13 @@ func (w *World) In(tb testing.TB) *World {
 	return &sub
 }
 
+// InNamespace is In, with a new namespace for the subtest's jobs.
+func (w *World) InNamespace(tb testing.TB, prefix string) *World {
+	sub := w.In(tb)
+	sub.Jobs = sub.Namespace(Unique(prefix))
+	return sub
+}
+
 // AddModel adds a model that enforces the restricted profile.
 func (w *World) AddModel(name string) *standin.Model {
 	w.T.Helper()

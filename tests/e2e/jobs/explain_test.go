@@ -51,7 +51,7 @@ type stuckCase struct {
 }
 
 func stuckCases(t *testing.T, w *harness.World) []stuckCase {
-	noRoom, restricted := inNamespace(t, w, "quota"), inNamespace(t, w, "restricted")
+	noRoom, restricted := w.InNamespace(t, "quota"), w.InNamespace(t, "restricted")
 	forbidPods(noRoom)
 	w.K("label", "namespace", restricted.Jobs, "pod-security.kubernetes.io/enforce=restricted")
 	w.Put(fmt.Sprintf(runtimeWithInit, w.Jobs))

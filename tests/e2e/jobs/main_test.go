@@ -39,15 +39,8 @@ func TestJobs(t *testing.T) {
 		// This one changes options.
 		{"disabled", testDisabledKinds},
 	} {
-		t.Run(part.name, func(t *testing.T) { part.run(t, inNamespace(t, w, part.name)) })
+		t.Run(part.name, func(t *testing.T) { part.run(t, w.InNamespace(t, part.name)) })
 	}
-}
-
-// inNamespace returns the world of a subtest, whose jobs go to a new namespace.
-func inNamespace(t *testing.T, w *harness.World, prefix string) *harness.World {
-	w = w.In(t)
-	w.Jobs = w.Namespace(harness.Unique(prefix))
-	return w
 }
 
 // A row is an entry in any of the actions' lists.

@@ -46,8 +46,7 @@ func TestNodes(t *testing.T) {
 		{"lost", testLostNodes},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			w := w.In(t)
-			w.Jobs = w.Namespace(harness.Unique(part.name))
+			w := w.InNamespace(t, part.name)
 			// A job that stayed would take the next part's GPUs.
 			t.Cleanup(func() { w.K("-n", w.Jobs, "delete", "pytorchjobs,trainjobs", "--all", "--wait=false") })
 			part.run(t, w)

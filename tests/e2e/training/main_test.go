@@ -29,13 +29,6 @@ func TestTraining(t *testing.T) {
 		{"pytorchjob-restarts", testPyTorchJobRestarts},
 		{"deadline", testDeadline},
 	} {
-		t.Run(part.name, func(t *testing.T) { part.run(t, inNamespace(t, w, part.name)) })
+		t.Run(part.name, func(t *testing.T) { part.run(t, w.InNamespace(t, part.name)) })
 	}
-}
-
-// inNamespace returns the world of a subtest, whose jobs go to a new namespace.
-func inNamespace(t *testing.T, w *harness.World, prefix string) *harness.World {
-	w = w.In(t)
-	w.Jobs = w.Namespace(harness.Unique(prefix))
-	return w
 }
