@@ -33,6 +33,8 @@ type diagnosis struct {
 	Version string            `result:"version,omitempty"`
 	// OutsideQueues has, by namespace, the GPUs of running jobs that no quota counts.
 	OutsideQueues map[string]int64 `result:"gpus-outside-queues,yaml,omitempty"`
+	// EditedJobs are the running ones that release 0.1.0 packed, and that Kueue 0.20 would stop.
+	EditedJobs []string `result:"jobs-packed-by-old-release,yaml,omitempty"`
 
 	*hook.Session `result:"-"`
 	engine        *engine.Engine
@@ -67,6 +69,7 @@ func diagnose(ctx context.Context, s *hook.Session) (*diagnosis, error) {
 		{"pebble", d.eachPod(d.pebble), true},
 		{"admission", d.admission, true},
 		{"leader", d.each(d.leader), true},
+		{"manager", d.manager, true},
 		{"jobs", d.jobs, false},
 		{"queues", d.queues, false},
 		{"integrations", d.integrations, false},
@@ -177,7 +180,7 @@ func (d *diagnosis) bundle(ctx context.Context, c *plan.Component) error {
 }
 
 func (d *diagnosis) trusted(c *plan.Component, certs []byte) error {
-	for _, bundle := range d.view.Snapshot.Bundles(c.Component) {
+	for _, bundle := range d.view.Snapshot.Bundles(c.Instance) {
 		if err := pki.Verify(pki.Parse(certs), bundle, c.CertificateNames().DNS, d.Now()); err != nil {
 			return err
 		}
@@ -259,6 +262,12 @@ func (d *diagnosis) leader(_ context.Context, c *plan.Component) error {
 		return c.NoLeader()
 	}
 	return nil
+}
+
+func (d *diagnosis) manager(context.Context) error {
+	return d.failure(slices.DeleteFunc(slices.Concat(d.view.Conditions, d.view.Waiting), func(c condition.Condition) bool {
+		return !slices.Contains([]condition.Reason{condition.AwaitingManager, condition.ManagerBehind, condition.ManagerFails}, c.Reason)
+	}), condition.Controller)
 }
 
 // jobs reads every stored job, which no hook does while all is well.

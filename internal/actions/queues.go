@@ -46,7 +46,10 @@ func listQueues(ctx context.Context, c *jobs.Cluster, _ struct{}) (*queueList, e
 		return nil, err
 	}
 	list := &queueList{Count: len(all), Queues: map[string]queueRow{}}
+	loads := b.Loads()
 	for name, usage := range all {
+		// Kueue does not count those as pending.
+		usage.Waiting += loads[name].SetAside
 		list.Queues[name] = queueRow{usage, b.Demand(name)}
 		list.Running, list.Waiting = list.Running+usage.Running, list.Waiting+usage.Waiting
 	}
@@ -79,7 +82,7 @@ func diffQueues(ctx context.Context, s *hook.Session, value json.RawMessage) (*f
 		return nil, err
 	}
 	f := &forecast{}
-	if f.Forecast, err = b.Forecast(ctx, entries); err != nil {
+	if f.Forecast, err = b.Forecast(ctx, c.Client, entries); err != nil {
 		return nil, err
 	}
 	nodes, err := queues.ReadNodes(ctx, c.Client)
@@ -93,6 +96,13 @@ func diffQueues(ctx context.Context, s *hook.Session, value json.RawMessage) (*f
 func (d *diagnosis) queues(ctx context.Context) error {
 	if len(d.view.Renderer.Config.Queues) == 0 {
 		return nil
+	}
+	edited, err := queues.ReadWorkloads(ctx, d.Kube, (*queues.Workload).RunsEdited)
+	if err != nil {
+		return err
+	}
+	for _, w := range edited {
+		d.EditedJobs = append(d.EditedJobs, w.Job().String())
 	}
 	kinds, err := jobs.Kinds(d.Registry)
 	seen, outside := map[types.UID]bool{}, map[string]int64{}

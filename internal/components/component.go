@@ -43,8 +43,10 @@ type Component struct {
 	// Suffix follows the application's name in the names of its objects.
 	Suffix      string `json:"suffix"`
 	ClusterRole string `json:"clusterRole"`
-	// WebhookConfigs are the names that upstream gives its configurations; either may be empty.
-	WebhookConfigs struct{ Validating, Mutating string } `json:"webhookConfigs"`
+	// WebhookConfigs are the names that upstream gives its configurations.
+	WebhookConfigs WebhookConfigs `json:"webhookConfigs"`
+	// TrustsManager keeps the manager's updates from its webhooks, which would refuse them.
+	TrustsManager bool `json:"trustsManager"`
 	// LeaseName is that of its leader election's Lease, if it has one.
 	LeaseName string `json:"lease"`
 	// Creates is the resource that it makes for a job. The right to do so tells
@@ -88,6 +90,9 @@ type Component struct {
 	files []string
 }
 
+// WebhookConfigs name a component's configurations. Either may be empty.
+type WebhookConfigs struct{ Validating, Mutating string }
+
 // Ports are where a controller listens. It has no listener whose port is 0.
 type Ports struct {
 	Webhook, Metrics, Health, Pebble int
@@ -117,6 +122,7 @@ func (k JobKind) EnabledIn(cfg config.Config) bool { return k.Option == "" || cf
 
 // switches turn on the components that have no word in job-kinds.
 var switches = map[string]func(config.Config) bool{
+	ManagerID:          func(config.Config) bool { return true },
 	queues.ComponentID: config.Config.UsesKueue,
 	"lws": func(cfg config.Config) bool {
 		return cfg.Enabled("trainjob") && slices.Contains(cfg.Runtimes, "torch-distributed-with-cache")
@@ -157,12 +163,6 @@ func (c *Component) ImageIn(cfg config.Config) string {
 		return c.Image
 	}
 	return cfg.Images[c.ImageOption]
-}
-
-// WebhookRefs names its webhook configurations, the validating one first.
-func (c *Component) WebhookRefs() []kube.Ref {
-	refs := []kube.Ref{kube.ValidatingWebhooks.Ref("", c.WebhookConfigs.Validating), kube.MutatingWebhooks.Ref("", c.WebhookConfigs.Mutating)}
-	return slices.DeleteFunc(refs, func(ref kube.Ref) bool { return ref.Name == "" })
 }
 
 // Files returns its directory.

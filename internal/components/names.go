@@ -1,6 +1,7 @@
 package components
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,26 +78,39 @@ func (a App) GuardName() string { return a.PolicyPrefix() + "protect-crds" }
 type Instance struct {
 	*Component
 	App, Model string
-	// Base names the Deployment and the ClusterRoleBinding.
-	Base                           string
+	// Base names the Deployment, and Binding the ClusterRoleBinding.
+	Base, Binding                  string
 	Service, Account, Secret       string
 	ClusterRole, Scraper, Selector string
+	LeaseName                      string
+	WebhookConfigs                 WebhookConfigs
 }
 
 // Instance names a component's objects.
 func (a App) Instance(c *Component) Instance {
 	base := a.Name + c.Suffix
 	in := Instance{
-		Component:   c,
-		App:         a.Name,
-		Model:       a.Model,
-		Base:        base,
-		Service:     fit(base + "-workload"),
-		Account:     base + "-workload",
-		Secret:      base + "-webhook-cert",
-		ClusterRole: c.ClusterRole,
-		Scraper:     base + "-metrics",
-		Selector:    fit(a.Model + "-" + base),
+		Component:      c,
+		App:            a.Name,
+		Model:          a.Model,
+		Base:           base,
+		Service:        fit(base + "-workload"),
+		Account:        base + "-workload",
+		Secret:         base + "-webhook-cert",
+		ClusterRole:    c.ClusterRole,
+		Scraper:        base + "-metrics",
+		Selector:       fit(a.Model + "-" + base),
+		Binding:        base,
+		LeaseName:      c.LeaseName,
+		WebhookConfigs: c.WebhookConfigs,
+	}
+	// Each application has a manager of its own.
+	if c.IsManager() {
+		in.ClusterRole = a.PolicyPrefix() + "training-manager"
+		in.Binding = in.ClusterRole
+		in.LeaseName = base
+		// The API server calls mutating webhooks in order of name, and this must come before Kueue's.
+		in.WebhookConfigs = WebhookConfigs{Validating: "charm-" + in.ClusterRole, Mutating: "charm-" + in.ClusterRole}
 	}
 	// Juju takes MODEL-APP for the charm's own role: "operator" in model "training".
 	if in.ClusterRole == a.Model+"-"+a.Name {
@@ -107,6 +121,18 @@ func (a App) Instance(c *Component) Instance {
 
 // Ref names one of the instance's objects.
 func (in Instance) Ref(kind kube.Kind, name string) kube.Ref { return kind.Ref(in.Model, name) }
+
+// Application returns the one that it belongs to.
+func (in Instance) Application() App { return App{Name: in.App, Model: in.Model} }
+
+// User is the name by which the API server knows its pods.
+func (in Instance) User() string { return "system:serviceaccount:" + in.Model + ":" + in.Account }
+
+// WebhookRefs names its webhook configurations, the validating one first.
+func (in Instance) WebhookRefs() []kube.Ref {
+	refs := []kube.Ref{kube.ValidatingWebhooks.Ref("", in.WebhookConfigs.Validating), kube.MutatingWebhooks.Ref("", in.WebhookConfigs.Mutating)}
+	return slices.DeleteFunc(refs, func(ref kube.Ref) bool { return ref.Name == "" })
+}
 
 // CertificateNames says what the component's certificates must be called.
 func (in Instance) CertificateNames() pki.Names {

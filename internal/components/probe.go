@@ -16,7 +16,7 @@ func (a App) probePrefix() string { return "charm-probe-" + kube.Digest(a.Model,
 // ProbeName names a test job. Each one that is stored needs its own serial, since
 // what the last one left may still await the garbage collector; a dry run needs none.
 func (in Instance) ProbeName(serial string) string {
-	return App{Name: in.App, Model: in.Model}.probePrefix() + cmp.Or(serial, "0") + in.Suffix
+	return in.Application().probePrefix() + cmp.Or(serial, "0") + in.Suffix
 }
 
 // ProbeNamespace is where test jobs go.

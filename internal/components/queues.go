@@ -1,10 +1,7 @@
 package components
 
 import (
-	"slices"
-
 	"example.com/training-operator/internal/config"
-	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -16,38 +13,34 @@ func (a App) QueueSpec(cfg config.Config) queues.Spec {
 	return queues.Spec{App: a.Name, Queues: cfg.Queues, Exempt: a.unqueuedNamespaces(), TypeLabel: cfg.GPUTypeLabel, Levels: cfg.Placement}
 }
 
-// Queues returns the objects of Kueue's kinds.
-func (r Renderer) Queues(in Instance, s queues.State, switching []string) ([]kube.Object, error) {
-	contents, err := s.Spec.Objects(s.Members, s.Adjustments, switching)
-	if err != nil {
-		return nil, err
-	}
-	return r.ownAll(in.Component, contents)
+// queueWebhooks say where the manager's webhooks for queued jobs are called.
+type queueWebhooks struct {
+	// InQueue and InStrictQueue are conditions in CEL. The second is empty if no queue is strict.
+	InQueue, InStrictQueue string
+	// HasCopies is set if Kueue could exceed a quota with a Workload that the manager has not seen.
+	HasCopies bool
 }
 
-// QuotaRules returns the policies that refuse what would pass or hang a quota. Someone else's Kueue may not queue every kind.
-func (r Renderer) QuotaRules(in Instance, rules queues.Rules, ownKueue bool) ([]kube.Object, error) {
-	if !r.Cluster.HasPolicies || len(rules.Namespaces) == 0 {
-		return nil, nil
+// QueueWebhooks is nil while there are none.
+func (v view) QueueWebhooks() *queueWebhooks {
+	spec := v.Application().QueueSpec(v.Config)
+	if len(spec.Queues) == 0 || !v.ServesQueues {
+		return nil
 	}
-	// Without the watcher, no hook would come in time to ask for a rack.
-	if !r.Config.Watcher {
-		rules.Packed = nil
+	hooks := &queueWebhooks{InQueue: inNamespacesOf(spec)}
+	strict := queues.Spec{Exempt: spec.Exempt}
+	for _, q := range spec.Queues {
+		hooks.HasCopies = hooks.HasCopies || spec.HasCopies(&q)
+		if q.Strict {
+			strict.Queues = append(strict.Queues, q)
+		}
 	}
-	files := []string{"charm/quota-rules.yaml", "charm/queue-warnings.yaml"}
-	if len(rules.Typed)+len(rules.Packed) > 0 {
-		files = append(files, "charm/admission-rules.yaml")
+	if len(strict.Queues) > 0 {
+		hooks.InStrictQueue = inNamespacesOf(strict)
 	}
-	if r.Config.Enabled("trainjob") {
-		files = append(files, "charm/runtime-rules.yaml")
-	}
-	queued := r.Registry.QueuedKinds(r.Config)
-	unqueued := slices.DeleteFunc(r.Registry.JobKinds(), func(k JobKind) bool { return queues.CanQueue(k.Kind) })
-	return r.objects(in.Component, struct {
-		queues.Rules
-		Prefix, Model, QueueLabel, PriorityLabel string
-		OwnKueue                                 bool
-		Queued                                   []kube.Kind
-		Unqueued                                 []JobKind
-	}{rules, r.App.PolicyPrefix(), r.App.Model, queues.NameLabel, queues.PriorityLabel, ownKueue, queued, unqueued}, files...)
+	return hooks
+}
+
+func inNamespacesOf(spec queues.Spec) string {
+	return "request.namespace.matches(" + toJSON(spec.NamespacePattern()) + ") && !(request.namespace in " + toJSON(spec.Exempt) + ")"
 }

@@ -158,7 +158,7 @@ func (r *Registry) Managed() []kube.Kind {
 
 // Choices returns what an application's options may name.
 func (r *Registry) Choices(app App, index upstream.Index) config.Choices {
-	choices := config.Choices{Runtimes: index.Runtimes, OwnSecrets: []string{app.StateRef().Name, app.LogTargetsRef().Name}}
+	choices := config.Choices{Runtimes: index.Runtimes, OwnSecrets: []string{app.StateRef().Name, app.LogTargetsRef().Name, app.SettingsRef().Name}}
 	choices.FeatureGates, choices.UnqueuedNamespaces = map[string][]string{}, app.unqueuedNamespaces()
 	for _, kind := range r.JobKinds() {
 		choices.JobKinds = append(choices.JobKinds, kind.Option)

@@ -1,6 +1,7 @@
 package components
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/pebble"
@@ -21,6 +23,8 @@ import (
 
 // Spec is what decides a component's objects, besides the options.
 type Spec struct {
+	// Image is the options', unless it is set.
+	Image        string
 	Certificates pki.Step
 	Annotations
 	Settings Settings
@@ -32,13 +36,16 @@ type Spec struct {
 	MeshPolicy bool
 	// Scraped is set while a Prometheus is related.
 	Scraped bool
+
+	// Unit is for the manager. ServesQueues is set once that can answer for queued jobs.
+	Unit         UnitImage
+	ServesQueues bool
 }
 
 // view is what the templates of objects see.
 type view struct {
 	options
 	Spec
-	Cluster   Cluster
 	ModelUUID string
 
 	Image           string
@@ -55,6 +62,12 @@ type view struct {
 	Version               map[string]string
 	Rules                 []json.RawMessage
 	WebhookSets           []webhookSet
+
+	NodeSelector map[string]string
+	Tolerations  []corev1.Toleration
+	PullSecrets  []string
+	// Parts name the ConfigMaps with its program, if its image lacks that.
+	Parts []string
 }
 
 type webhookSet struct {
@@ -68,7 +81,8 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := append(in.template(objectsFile), "common/role.json", "common/rights.yaml", "common/files.yaml", "common/webhooks.yaml")
+	files := append(in.template(objectsFile), "common/role.json", "common/rights.yaml", "common/files.yaml")
+	files = append(files, append(in.template(webhooksFile), "common/webhooks.yaml")[0])
 	listens := in.Ports.Webhook+in.Ports.Metrics > 0
 	for file, wanted := range map[string]bool{
 		"common/service.yaml": listens,
@@ -81,9 +95,10 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 		}
 	}
 	if r.Cluster.HasPolicies {
-		if files = append(files, in.template(jobRulesFile)...); len(r.Cluster.QueueNamespaces) > 0 {
-			files = append(files, in.template(queueRulesFile)...)
-		}
+		files = append(files, in.template(jobRulesFile)...)
+	}
+	if r.Cluster.HasPolicies && (r.Cluster.HasLocalQueues || len(r.Config.Queues) > 0) {
+		files = append(files, in.template(queueRulesFile)...)
 	}
 	slices.Sort(files)
 	var group errgroup.Group
@@ -93,7 +108,11 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 	if err = errors.Join(err, group.Wait()); err != nil {
 		return nil, err
 	}
-	return append(objects, deployment), nil
+	var parts []kube.Object
+	if in.IsManager() {
+		parts, err = r.parts(in)
+	}
+	return slices.Concat(objects, parts, []kube.Object{deployment}), err
 }
 
 // UserRoles returns the roles that Kubeflow adds to those of its profiles.
@@ -103,11 +122,12 @@ func (r Renderer) UserRoles(in Instance) ([]kube.Object, error) {
 
 func (r Renderer) newView(in Instance, spec Spec) (view, error) {
 	cfg := r.Config
-	traits := spec.Traits(in.ImageIn(cfg))
+	traits := spec.Traits(cmp.Or(spec.Image, in.ImageIn(cfg)))
 	v := view{
-		options: r.options(in, !traits.NoRateFlags), Spec: spec, Cluster: r.Cluster, ModelUUID: r.ModelUUID,
+		options: r.options(in, !traits.NoRateFlags), Spec: spec, ModelUUID: r.ModelUUID,
 		Image: traits.Image, Launch: traits.Launch, LogSecret: r.App.LogTargetsRef().Name,
 		DeploymentAnnotations: spec.encode(), Rules: slices.Clone(r.Catalog.Rules[in.ID]), WebhookSets: r.webhookSets(in, spec.Withheld),
+		NodeSelector: cfg.NodeSelector, Tolerations: cfg.Tolerations, PullSecrets: cfg.ImagePullSecrets,
 	}
 	for _, rule := range spec.Settings.Rules {
 		v.Rules = append(v.Rules, json.RawMessage(toJSON(rule)))
@@ -119,6 +139,9 @@ func (r Renderer) newView(in Instance, spec Spec) (view, error) {
 	}
 	controller := append([]string{in.Command}, spec.Settings.Args...)
 	v.Command = v.Launch.command(controller, v.Ports.Pebble)
+	if in.IsManager() {
+		r.runOnUnitImage(&v)
+	}
 
 	var err error
 	if v.Files, err = r.files(v, controller); err != nil {
@@ -136,7 +159,7 @@ func (r Renderer) newView(in Instance, spec Spec) (view, error) {
 
 	// The image's version is what runs, whichever the CRDs came from.
 	v.Version = map[string]string{}
-	if _, chosen := cfg.Labels[versionLabel]; !chosen {
+	if _, chosen := cfg.Labels[versionLabel]; !chosen && !in.IsManager() {
 		v.Version[versionLabel] = strings.Trim(fit(Version(v.Image)), "-._")
 	}
 	v.PodLabels = r.labels(in.Component)

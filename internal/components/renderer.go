@@ -19,6 +19,7 @@ import (
 	"example.com/training-operator/internal/config"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/upstream"
+	charm "example.com/training-operator/internal/version"
 )
 
 // A Renderer makes the objects of one application with one set of options.
@@ -38,15 +39,17 @@ type Cluster struct {
 	HasPolicies bool
 	// Namespace is the model's, or nil if unknown.
 	Namespace *metav1.ObjectMeta
-	// QueueNamespaces have a LocalQueue, whoever made it.
-	QueueNamespaces []string
+	// HasLocalQueues is set if there is one, whoever made it.
+	HasLocalQueues bool
+	// KueueGone is set once the charm has removed its Kueue, and no other runs.
+	KueueGone bool
 }
 
 // labels returns what every object of a component bears, c being nil for the charm's own.
 func (r Renderer) labels(c *Component) map[string]string {
 	id, version := CharmID, r.Registry.Components[0].Module.Version
 	if c != nil {
-		id, version = c.ID, c.Module.Version
+		id, version = c.ID, cmp.Or(c.Module.Version, charm.Number)
 	}
 	// Juju reserves name and managed-by.
 	labels := map[string]string{

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/training-operator/internal/config"
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/pebble"
 	"example.com/training-operator/internal/queues"
 )
@@ -29,18 +30,19 @@ type Settings struct {
 // options is what a component's own templates see.
 type options struct {
 	Instance
-	Config config.Config
+	Config  config.Config
+	Cluster Cluster
 	// Ports and Rates are those in effect.
 	Ports Ports
 	Rates Rates
 	// User and Group run the pods. AssignedUsers is set if the cluster chooses them for every namespace.
-	User, Group   int64
+	UserID, Group int64
 	AssignedUsers bool
 }
 
 func (r Renderer) options(in Instance, tuned bool) options {
-	o := options{Instance: in, Config: r.Config, Ports: in.PortsIn(r.Config), Rates: in.RatesIn(r.Config, tuned)}
-	o.User, o.Group, o.AssignedUsers = r.Cluster.podUser()
+	o := options{Instance: in, Config: r.Config, Cluster: r.Cluster, Ports: in.PortsIn(r.Config), Rates: in.RatesIn(r.Config, tuned)}
+	o.UserID, o.Group, o.AssignedUsers = r.Cluster.podUser()
 	return o
 }
 
@@ -54,6 +56,21 @@ func (o options) OwnQueued() []JobKind {
 
 // QueueLabel is on the jobs that Kueue starts and stops.
 func (options) QueueLabel() string { return queues.NameLabel }
+
+// ProbeLabel and ResumeLabel are the constants.
+func (options) ProbeLabel() string  { return ProbeLabel }
+func (options) ResumeLabel() string { return ResumeLabel }
+
+// QueuedKinds returns the enabled kinds, of any component, that Kueue can queue.
+func (o options) QueuedKinds() []kube.Kind { return o.registry.QueuedKinds(o.Config) }
+
+// V1Kinds returns the enabled kinds of the training operator.
+func (o options) V1Kinds() []JobKind {
+	return slices.DeleteFunc(o.registry.JobKinds(), func(k JobKind) bool { return !k.IsV1() || !k.EnabledIn(o.Config) })
+}
+
+// Manager returns the application's.
+func (o options) Manager() Instance { return o.Application().Instance(o.registry.Component(ManagerID)) }
 
 // Gates returns those of the component's own feature gates that the options set.
 func (o options) Gates() map[string]bool {

@@ -79,10 +79,12 @@ func (r Renderer) LogTargets(targets map[string]pebble.LogTarget) (kube.Object, 
 
 // Secret returns one with the given data.
 func (r Renderer) Secret(name string, data map[string][]byte) (kube.Object, error) {
-	return r.one("charm/secret.json", struct {
-		Name string
-		Data map[string][]byte
-	}{name, data})
+	return r.one("charm/secret.json", secretView{name, data})
+}
+
+type secretView struct {
+	Name string
+	Data map[string][]byte
 }
 
 // PurgeMarker returns the object whose presence stops hooks from installing anything.

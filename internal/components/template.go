@@ -29,10 +29,13 @@ const (
 	userRolesFile  = "user-roles.yaml"
 	jobRulesFile   = "job-rules.yaml"
 	queueRulesFile = "queue-rules.yaml"
+	// webhooksFile takes the place of common/webhooks.yaml.
+	webhooksFile = "webhooks.yaml"
 )
 
 var componentFiles = []string{
-	settingsFile, probeFile, objectsFile, resourcesFile, userRolesFile, jobRulesFile, queueRulesFile, "component.yaml", "jobs.yaml", "files", "runtimes",
+	settingsFile, probeFile, objectsFile, resourcesFile, userRolesFile, jobRulesFile, queueRulesFile, webhooksFile,
+	"component.yaml", "jobs.yaml", "files", "runtimes",
 }
 
 // listFiles refuses a file that nothing would read, such as a misnamed template.

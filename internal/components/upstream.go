@@ -2,6 +2,7 @@ package components
 
 import (
 	"cmp"
+	"encoding/json"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -50,12 +51,16 @@ func (r Renderer) CRDs(in Instance) ([]kube.Object, error) {
 		}
 		outline.SetLabels(labels)
 		edits := r.schemaEditsOf(kind)
-		object, err := kube.NewCRD(outline, crd.Digest+edits.String(), func() ([]byte, error) {
-			whole, err := fs.ReadFile(r.Catalog.Files, crd.File())
-			if err != nil {
-				return nil, err
+		object, err := kube.NewOutline(kube.CRD, outline, "spec", crd.Digest+edits.String(), func() (json.RawMessage, error) {
+			manifest, err := fs.ReadFile(r.Catalog.Files, crd.File())
+			if err == nil {
+				manifest, err = edits.apply(manifest)
 			}
-			return edits.apply(whole)
+			var whole struct{ Spec json.RawMessage }
+			if err == nil {
+				err = json.Unmarshal(manifest, &whole)
+			}
+			return whole.Spec, err
 		})
 		if err != nil {
 			return nil, err

@@ -36,8 +36,8 @@ type Condition struct {
 	Names    []string
 	Mismatch queues.Mismatch
 
-	Owner *snapshot.Owner
-	Lack  queues.Lack
+	Owner   *snapshot.Owner
+	Missing queues.MissingSetting
 	// Adoptable is set if a user may hand Object over to the charm.
 	Adoptable bool
 	// StoredVersion is one of a CRD that is not among PackedVersions.

@@ -44,6 +44,7 @@ var (
 	QueueRetired            = Options.reason("QueueRetired")
 	NamespaceUnqueued       = Options.reason("NamespaceUnqueued")
 	PlacementWithoutQueues  = Options.reason("PlacementWithoutQueues")
+	ImageHeldBack           = Options.reason("ImageHeldBack")
 	KindNotQueued           = Options.reason("KindNotQueued")
 )
 
@@ -93,6 +94,10 @@ var (
 	JobRefused         = Controller.reason("JobRefused")
 	WebhookUnreachable = Controller.reason("WebhookUnreachable")
 	NoRuntime          = Controller.reason("NoRuntime")
+	NoUnitImage        = Controller.reason("NoUnitImage")
+	AwaitingManager    = Controller.reason("AwaitingManager")
+	ManagerBehind      = Controller.reason("ManagerBehind")
+	ManagerFails       = Controller.reason("ManagerFails")
 )
 
 // About integrations.

@@ -1,5 +1,5 @@
 // Package deadlines tells when a v1 job is past its activeDeadlineSeconds. The
-// operator has no timer for that: it notices at the job's next event, so the charm causes one.
+// operator has no timer for that: it notices at the job's next event, so the manager causes one.
 package deadlines
 
 import (
@@ -9,7 +9,7 @@ import (
 	"example.com/training-operator/internal/kube"
 )
 
-// Annotation holds when the charm last had the operator look at an overdue job.
+// Annotation holds when the manager last had the operator look at an overdue job.
 const Annotation = kube.Prefix + "deadline-checked"
 
 // Selector picks the unfinished jobs that have a deadline, by the fields that Selectable lists.

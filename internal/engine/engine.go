@@ -100,7 +100,7 @@ func (e *Engine) Preview(ctx context.Context) (*View, error) {
 
 // observe reads the cluster afresh, and plans.
 func (r *run) observe(ctx context.Context) (*View, error) {
-	s, err := r.Observer.Snapshot(ctx, plan.Expected(r.desired, len(r.attempts) == 0))
+	s, err := r.Observer.Snapshot(ctx, plan.Expected(r.desired))
 	if err != nil {
 		return nil, err
 	}

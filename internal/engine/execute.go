@@ -23,7 +23,7 @@ import (
 // an image that is also new writes one object about eight times.
 const maxAttempts = 20
 
-// maxConcurrent is more than an installation has in a stage, and keeps the pods of a lost rack from flooding the API server.
+// maxConcurrent is more than an installation has in a stage, and keeps the Workloads of a removed queue from flooding the API server.
 const maxConcurrent = 100
 
 // execute takes a plan's steps, stage by stage, and notes how each went. It
@@ -41,9 +41,6 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		if slices.ContainsFunc(step.Needs, func(id plan.StepID) bool { _, skip := undone.Load(id); return skip }) || !r.take(ctx, view, step) {
 			undone.Store(step.StepID, true)
 		}
-	}
-	if slices.ContainsFunc(view.Steps, func(s plan.Step) bool { return s.Op == plan.ChangeWorkload || s.Ref.Kind == queues.ClusterQueueKind }) {
-		r.history.QueueRounds++
 	}
 	var group errgroup.Group
 	group.SetLimit(maxConcurrent)
@@ -69,9 +66,7 @@ func (r *run) mayWrite(ctx context.Context) error {
 }
 
 func (r *run) changesInstallation(step plan.Step) bool {
-	// A queue is adjusted as its jobs come and go, which is no maintenance.
-	adjusts := step.Ref.Kind == queues.ClusterQueueKind && step.Verb == kube.Updated
-	return !adjusts && (step.Op == plan.Apply || step.Op == plan.Delete) && step.Ref != r.desired.App.StateRef()
+	return (step.Op == plan.Apply || step.Op == plan.Delete) && step.Ref != r.desired.App.StateRef()
 }
 
 // take reports whether the step was done.
@@ -93,9 +88,6 @@ func (r *run) take(ctx context.Context, view *View, step plan.Step) bool {
 	if changed && r.changesInstallation(step) {
 		r.history.LastRepair = time.Now()
 	}
-	if changed && (step.Ref.Kind == queues.ClusterQueueKind || step.Ref.Kind == queues.LocalQueueKind) {
-		r.history.LastQueueChange = time.Now()
-	}
 	r.attempts[step.StepID]++
 	switch exhausted := r.attempts[step.StepID] >= maxAttempts; {
 	case step.Op == plan.SyncLogs:
@@ -106,8 +98,6 @@ func (r *run) take(ctx context.Context, view *View, step plan.Step) bool {
 		r.history.Failed[step.StepID] = condition.Condition{Reason: condition.Contested, Object: step.Ref}
 	case err == nil && step.Op == plan.Verify:
 		r.history.Verified[step.Component.ID] = step.Component.Holder()
-	case err == nil && step.Op == plan.EndLostPod:
-		r.history.Deleted[step.Live.UID] = true
 	case err == nil && (step.Op == plan.Delete || step.Op == plan.Disown):
 		if r.history.Deleted[step.Live.UID] = true; step.Ref.Kind == kube.Pod {
 			r.history.ReplacedPod[step.Component.ID] = true
@@ -143,10 +133,6 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 		return r.syncLogs(ctx, view, step)
 	case plan.Verify:
 		return false, r.verify(ctx, view, step.Component)
-	case plan.EndLostPod:
-		return r.endLostPod(ctx, step)
-	case plan.CheckDeadline:
-		return r.checkDeadline(ctx, step.Ref)
 	case plan.ChangeWorkload:
 		return r.changeWorkload(ctx, step.WorkloadChange)
 	default:
@@ -158,12 +144,26 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err error) {
 	// A controller's pod is ready a moment before its Service leads to it.
 	retriable := func(err error) bool { return step.Stage == plan.Resources && kube.IsWebhookFailure(err) }
-	options := kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit, Immutable: queues.ImmutableField(step.Ref.Kind)}
+	options := kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit}
 	err = kube.Retry(ctx, plan.SettleTime, retriable, func() error { return r.client.Apply(ctx, step.Object, options) })
 	if err == nil && step.Stage == plan.CRDs && step.Verb == kube.Created {
 		return true, r.awaitCRD(ctx, step.Ref)
 	}
 	return err == nil, err
+}
+
+func (r *run) changeWorkload(ctx context.Context, change queues.Change) (changed bool, err error) {
+	// The API server calls Kueue's webhook for a moment after that was deleted.
+	err = kube.Retry(ctx, plan.SettleTime, kube.IsWebhookFailure, func() error { return change.Apply(ctx, r.client) })
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := r.client.Record(ctx, change.Event); err != nil {
+		r.reporter.Warn(ctx, fmt.Sprintf("%s gets no Event: %v", change.Event.Job.Ref, err))
+	}
+	return true, nil
 }
 
 // awaitCRD waits until the API server offers a new CRD, which can take it

@@ -69,21 +69,27 @@ func (e *Engine) Probe(ctx context.Context, view *View) []condition.Condition {
 func (e *Engine) probe(ctx context.Context, p *plan.Plan, patience time.Duration) []condition.Condition {
 	var group sync.WaitGroup
 	var results []*condition.Condition
-	for _, c := range p.Components {
-		for _, kind := range c.EnabledKinds(p.Renderer.Config) {
-			if !c.Ready {
-				continue
-			}
-			found := &condition.Condition{}
-			results = append(results, found)
-			group.Go(func() {
-				if err := kube.Retry(ctx, patience, mayBeSettling, func() error { return e.probeKind(ctx, p.Renderer, c, kind) }); err != nil {
-					if !errors.As(err, found) {
-						*found = condition.Failure(err)
-					}
-					found.Component = c.Instance
+	start := func(c *plan.Component, try func() error) {
+		found := &condition.Condition{}
+		results = append(results, found)
+		group.Go(func() {
+			if err := kube.Retry(ctx, patience, mayBeSettling, try); err != nil {
+				if !errors.As(err, found) {
+					*found = condition.Failure(err)
 				}
-			})
+				found.Component = c.Instance
+			}
+		})
+	}
+	for _, c := range p.Components {
+		if !c.Ready {
+			continue
+		}
+		if c.IsManager() {
+			start(c, func() error { return e.probeManager(ctx, p.Renderer, c) })
+		}
+		for _, kind := range c.EnabledKinds(p.Renderer.Config) {
+			start(c, func() error { return e.probeKind(ctx, p.Renderer, c, kind) })
 		}
 	}
 	group.Wait()
@@ -108,6 +114,14 @@ func isCondition(err error) bool { return errors.As(err, new(condition.Condition
 func mayBeSettling(err error) bool {
 	var found condition.Condition
 	return errors.As(err, &found) && found.Reason != condition.ProbeRefused || kube.IsWebhookFailure(err)
+}
+
+// probeManager only asks whether the API server reaches its webhook. A policy or quota on ConfigMaps says nothing about jobs.
+func (e *Engine) probeManager(ctx context.Context, r components.Renderer, c *plan.Component) error {
+	if err := e.client.TryCreate(ctx, kube.ConfigMap, c.Model, r.ManagerProbe(c.Instance)); kube.IsWebhookFailure(err) {
+		return err
+	}
+	return nil
 }
 
 func (e *Engine) probeKind(ctx context.Context, r components.Renderer, c *plan.Component, kind components.JobKind) error {

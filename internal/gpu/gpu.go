@@ -3,10 +3,10 @@ package gpu
 
 import (
 	"regexp"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"example.com/training-operator/internal/resources"
 )
 
 var (
@@ -21,7 +21,14 @@ var (
 
 // Is reports whether a resource counts GPUs or the like, whole or in slices.
 func Is(resource string) bool {
-	return strings.Contains(resource, "/") && gpus.MatchString(resource) && !notGPUs.MatchString(resource)
+	if !resources.IsExtended(resource) {
+		return false
+	}
+	if resource == "nvidia.com/gpu" {
+		// The manager asks for each pod of a fleet, and the patterns are slow.
+		return true
+	}
+	return gpus.MatchString(resource) && !notGPUs.MatchString(resource)
 }
 
 // MayBe reports whether a resource of which a node has so many could be a GPU, though its name does not say so.
@@ -44,28 +51,13 @@ func (c *Count) Add(resource string, amount int64) {
 	}
 }
 
-// OfPod counts those that a pod asks for.
-func OfPod(spec *corev1.PodSpec) (count Count) {
-	for resource, amount := range Devices(spec) {
+// Of counts those among some resources.
+func Of(amounts resources.Amounts) (count Count) {
+	for resource, amount := range amounts {
 		count.Add(resource, amount)
 	}
 	return count
 }
 
-// Devices returns what the scheduler reserves for a pod of each extended resource.
-// Kubernetes refuses a request for one without an equal limit.
-func Devices(spec *corev1.PodSpec) map[string]int64 {
-	running, peak := map[string]int64{}, map[string]int64{}
-	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		// An init container's devices pass on to the next, unless it is a sidecar.
-		stays := i >= len(spec.InitContainers) || c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		for name, quantity := range c.Resources.Limits {
-			if name := string(name); strings.Contains(name, "/") {
-				if peak[name] = max(peak[name], running[name]+quantity.Value()); stays {
-					running[name] += quantity.Value()
-				}
-			}
-		}
-	}
-	return peak
-}
+// OfPod counts those that a pod asks for.
+func OfPod(spec *corev1.PodSpec) Count { return Of(resources.OfPod(spec)) }

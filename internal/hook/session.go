@@ -36,7 +36,6 @@ type Unit struct {
 
 	// watcher is set by BesideWatcher, where there is juju-exec.
 	watcher *watcher.Hook
-	woken   bool
 }
 
 // App names the unit's application.
@@ -113,7 +112,6 @@ func (s *Session) Engine(ctx context.Context) (*engine.Engine, error) {
 	client.BeforeWrite = s.leadership.confirm
 	desired, inputs := s.desired(), s.relations.Read(ctx)
 	desired.Config, desired.Invalid, desired.Relations = s.Config, s.Invalid, inputs.Relations
-	desired.NoJobOverdue, desired.QueuesInOrder, desired.Woken = s.watcher.NoJobOverdue(), s.watcher.QueuesInOrder(), s.woken
 	s.Kube, s.RelationConditions, s.engine = client, inputs.Conditions, engine.New(client, desired, s.Now, s.reporter)
 	return s.engine, nil
 }

@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/config"
 	"example.com/training-operator/internal/juju"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/snapshot"
 	"example.com/training-operator/internal/watcher"
 )
@@ -22,7 +24,6 @@ import (
 // the watcher asked for the hook. No trouble with the watcher fails either.
 func (u Unit) BesideWatcher(ctx context.Context, pod watcher.Pod, woken bool, run func(Unit) error) error {
 	var err error
-	u.woken = woken
 	u.watcher, err = watcher.Begin(pod)
 	defer u.watcher.End()
 	u.warnOf(ctx, err)
@@ -53,6 +54,7 @@ func (u Unit) warnOf(ctx context.Context, err error) {
 var passing = []condition.Reason{
 	condition.Failed, condition.Contested, condition.CRDNotServed, condition.AwaitingToken, condition.RollingOut, condition.Checking,
 	condition.AwaitingLease, condition.NotReady, condition.NotReconciling, condition.InvalidJobs, condition.ProbeRefused,
+	condition.AwaitingManager, condition.ManagerBehind,
 }
 
 // updateWatcher hands the watcher what a reconcile last saw, or stops it.
@@ -67,8 +69,6 @@ func (s *Session) updateWatcher(ctx context.Context, outcome Outcome) {
 		unsettled := slices.ContainsFunc(outcome.Conditions, func(c condition.Condition) bool { return slices.Contains(passing, c.Reason) })
 		observation := observationOf(outcome.View.Snapshot, s.App(), s.Registry)
 		maps.Copy(observation.Needed, outcome.View.Needed)
-		observation.Nodes, observation.Due, observation.Deadlines = outcome.View.Nodes, outcome.View.Due, outcome.View.Deadlines
-		observation.Queues = outcome.View.Queues
 		s.warnOf(ctx, s.watcher.Watch(observation, unsettled))
 	}
 }
@@ -89,14 +89,17 @@ func observationOf(snap *snapshot.Snapshot, app components.App, registry *compon
 		Time: snap.Time, Namespace: app.Model, Owned: snap.Owned(app), OwnedLabels: app.OwnerSelector(),
 		Leases: map[string]*coordinationv1.Lease{}, Needed: maps.Clone(snap.Exact),
 	}
+	// The manager repairs those.
+	maps.DeleteFunc(o.Owned, func(ref kube.Ref, _ *metav1.ObjectMeta) bool { return slices.Contains(queues.Applied, ref.Kind) })
 	var selectors []string
 	var webhooks []kube.Ref
 	for _, c := range registry.Components {
-		webhooks = append(webhooks, c.WebhookRefs()...)
+		in := app.Instance(c)
+		webhooks = append(webhooks, in.WebhookRefs()...)
 		if w := snap.Controller(c.ID); w != nil {
-			selectors, o.Pods = append(selectors, app.Instance(c).Selector), append(o.Pods, w.Listed...)
-			if c.LeaseName != "" {
-				o.Leases[c.LeaseName] = w.Lease
+			selectors, o.Pods = append(selectors, in.Selector), append(o.Pods, w.Listed...)
+			if in.LeaseName != "" {
+				o.Leases[in.LeaseName] = w.Lease
 			}
 		}
 	}

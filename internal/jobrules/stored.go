@@ -50,6 +50,12 @@ func FindStored(ctx context.Context, client *kube.Client, kinds []kube.Kind, nam
 	return slices.Concat(severe, minor), nil
 }
 
+// Breaks reports whether a job in JSON breaks a rule. Decoding such a job can take hours.
+func Breaks(kind kube.Kind, manifest []byte) bool {
+	var job storedJob
+	return json.Unmarshal(manifest, &job) != nil || check(kind, job).reason != ""
+}
+
 // A violation is the first rule that a job breaks, if any.
 type violation struct {
 	reason string

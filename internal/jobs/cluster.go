@@ -42,7 +42,7 @@ func (c *Cluster) LoadKinds(registry *components.Registry) (err error) {
 
 // Backlog reads the queues, and their jobs.
 func (c *Cluster) Backlog(ctx context.Context) (*backlog.Backlog, error) {
-	return backlog.Source{Client: c.Client, Spec: c.App.QueueSpec(c.Config), Owns: c.App.Labelled, Now: c.Now()}.Read(ctx)
+	return backlog.Source{Spec: c.App.QueueSpec(c.Config), Owns: c.App.Owns, Now: c.Now()}.Read(ctx, c.Client)
 }
 
 func (c *Cluster) options(keep func(*Kind) bool) (names []string) {

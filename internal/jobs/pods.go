@@ -72,46 +72,63 @@ func (k *Kind) Label(name string) string {
 	return k.PodLabel + "=" + name
 }
 
-// resources are those of a job's template. Only its GPUs are parsed, as other quantities may not be valid.
-type resources struct{ Limits map[string]json.RawMessage }
+// A container is one of a job's template. Only its GPUs are parsed, as other quantities may not be valid.
+type container struct {
+	RestartPolicy *corev1.ContainerRestartPolicy
+	Resources     limits
+}
 
-func (r resources) addTo(count *gpu.Count, pods int64) {
-	for name, raw := range r.Limits {
-		var quantity resource.Quantity
-		if gpu.Is(name) && quantity.UnmarshalJSON(raw) == nil {
-			count.Add(name, pods*quantity.Value())
+type limits struct{ Limits map[string]json.RawMessage }
+
+func withGPUsOnly(containers []container) (parsed []corev1.Container) {
+	for _, c := range containers {
+		gpus := corev1.ResourceList{}
+		for name, raw := range c.Resources.Limits {
+			var quantity resource.Quantity
+			if gpu.Is(name) && quantity.UnmarshalJSON(raw) == nil {
+				gpus[corev1.ResourceName(name)] = quantity
+			}
 		}
+		parsed = append(parsed, corev1.Container{RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Limits: gpus}})
+	}
+	return parsed
+}
+
+type role struct {
+	Replicas *int64
+	Template struct {
+		Spec struct{ Containers, InitContainers []container }
 	}
 }
 
-// size returns what a job's spec asks for. What does not fit the types counts as absent.
-func (k *Kind) size(spec json.RawMessage) (pods int64, gpus gpu.Count) {
+// roles returns those of a job's spec. What does not fit the types counts as absent.
+func (k *Kind) roles(spec json.RawMessage) map[string]role {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(spec, &fields)
-	if !k.IsV1() {
-		var trainer struct {
-			NumNodes         *int64
-			ResourcesPerNode resources
-		}
-		_ = json.Unmarshal(fields["trainer"], &trainer)
-		pods = ptr.Deref(trainer.NumNodes, 1)
-		trainer.ResourcesPerNode.addTo(&gpus, pods)
-		return pods, gpus
+	var roles map[string]role
+	if k.IsV1() {
+		_ = json.Unmarshal(fields[k.ReplicaField], &roles)
+		return roles
 	}
-	var roles map[string]struct {
-		Replicas *int64
-		Template struct {
-			Spec struct {
-				Containers []struct{ Resources resources }
-			}
-		}
+	var trainer struct {
+		NumNodes         *int64
+		ResourcesPerNode limits
 	}
-	_ = json.Unmarshal(fields[k.ReplicaField], &roles)
-	for _, role := range roles {
-		pods += ptr.Deref(role.Replicas, 1)
-		for _, c := range role.Template.Spec.Containers {
-			c.Resources.addTo(&gpus, ptr.Deref(role.Replicas, 1))
-		}
+	_ = json.Unmarshal(fields["trainer"], &trainer)
+	node := role{Replicas: trainer.NumNodes}
+	node.Template.Spec.Containers = []container{{Resources: trainer.ResourcesPerNode}}
+	return map[string]role{"node": node}
+}
+
+// size returns what a job's spec asks for.
+func (k *Kind) size(spec json.RawMessage) (pods int64, gpus gpu.Count) {
+	for _, r := range k.roles(spec) {
+		replicas := ptr.Deref(r.Replicas, 1)
+		pod := r.Template.Spec
+		each := gpu.OfPod(&corev1.PodSpec{Containers: withGPUsOnly(pod.Containers), InitContainers: withGPUsOnly(pod.InitContainers)})
+		pods += replicas
+		gpus.Whole += replicas * each.Whole
+		gpus.Slices += replicas * each.Slices
 	}
 	return pods, gpus
 }

@@ -54,6 +54,12 @@ func Connect(kubeconfig string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the Kubernetes API: %w", err)
 	}
+	return NewClient(config)
+}
+
+// NewClient is Connect for a configuration that is loaded.
+func NewClient(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
 	// The scheme only has to decode the Status that comes with an error.
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -34,7 +36,7 @@ func (c *Client) PatchJob(ctx context.Context, ref Ref, patch any) error {
 type PatchOp struct {
 	Op    string          `json:"op"`
 	Path  string          `json:"path"`
-	Value json.RawMessage `json:"value"`
+	Value json.RawMessage `json:"value,omitempty"`
 }
 
 // Set returns the operation that adds or replaces a field.
@@ -43,12 +45,18 @@ func Set[T any](path string, value T) PatchOp {
 	return PatchOp{"add", path, text}
 }
 
+// Remove returns the operation that removes a field, which must be there.
+func Remove(path string) PatchOp { return PatchOp{Op: "remove", Path: path} }
+
 // Expect returns the operation that requires a field to have a value. A nil one stands for a missing field.
 func Expect[T any](path string, value T) PatchOp {
 	op := Set(path, value)
 	op.Op = "test"
 	return op
 }
+
+// PointerTo spells a map's key as part of a PatchOp's path.
+func PointerTo(key string) string { return strings.NewReplacer("~", "~0", "/", "~1").Replace(key) }
 
 // JSONPatch is PatchJob with such operations. It fails with a conflict if one does not fit the object.
 func (c *Client) JSONPatch(ctx context.Context, ref Ref, patch []PatchOp) error {
@@ -59,6 +67,12 @@ func (c *Client) JSONPatch(ctx context.Context, ref Ref, patch []PatchOp) error 
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) && (status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0) {
 		return apierrors.NewConflict(schema.GroupResource{Group: ref.Kind.Group, Resource: ref.Kind.Resource}, ref.Name, err)
 	}
+	return err
+}
+
+// UpdateJob replaces a job, unless it has changed since its resource version.
+func (c *Client) UpdateJob(ctx context.Context, ref Ref, job *unstructured.Unstructured) error {
+	_, err := c.doForMeta(ctx, ref, request{action: "update " + ref.String(), method: http.MethodPut, path: ref.path(), query: onJob.query(), body: job})
 	return err
 }
 
@@ -77,16 +91,28 @@ type Job struct {
 	UID types.UID
 }
 
-// Warn leaves an Event on a job, once for each cause.
-func (c *Client) Warn(ctx context.Context, job Job, cause types.UID, reason, message string) error {
+// A JobEvent tells a job's owner what the charm has done to it.
+type JobEvent struct {
+	Job Job
+	// Cause tells this Event from others of the same reason. One is left only once for each.
+	Cause                 string
+	Type, Reason, Message string
+}
+
+// Record leaves an Event on a job.
+func (c *Client) Record(ctx context.Context, e JobEvent) error {
+	job := e.Job
 	now := metav1.Now()
-	_, err := c.create(ctx, "create an Event", Event.Ref(job.Namespace, ""), corev1.Event{
-		TypeMeta:       metav1.TypeMeta{APIVersion: Event.APIVersion(), Kind: Event.Name},
-		ObjectMeta:     metav1.ObjectMeta{Name: job.Name + "." + Digest(string(cause), reason)},
-		InvolvedObject: corev1.ObjectReference{APIVersion: job.Kind.APIVersion(), Kind: job.Kind.Name, Namespace: job.Namespace, Name: job.Name, UID: job.UID},
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: message,
+	event := corev1.Event{
+		TypeMeta:   metav1.TypeMeta{APIVersion: Event.APIVersion(), Kind: Event.Name},
+		ObjectMeta: metav1.ObjectMeta{Name: strings.TrimRight(fmt.Sprintf("%.200s", job.Name), ".-") + "." + Digest(string(job.UID), e.Cause, e.Reason)},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: job.Kind.APIVersion(), Kind: job.Kind.Name, Namespace: job.Namespace, Name: job.Name, UID: job.UID,
+		},
+		Type: e.Type, Reason: e.Reason, Message: e.Message,
 		Source: corev1.EventSource{Component: FieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, forReal)
+	}
+	_, err := c.create(ctx, "create an Event", Event.Ref(job.Namespace, ""), event, forReal)
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}

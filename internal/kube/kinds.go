@@ -49,6 +49,7 @@ var (
 	Namespace           = Kind{"", "v1", "Namespace", "namespaces", false}
 	Node                = Kind{"", "v1", "Node", "nodes", false}
 	BatchJob            = Kind{"batch", "v1", "Job", "jobs", true}
+	LimitRange          = Kind{"", "v1", "LimitRange", "limitranges", true}
 	Event               = Kind{"", "v1", "Event", "events", true}
 	Lease               = Kind{"coordination.k8s.io", "v1", "Lease", "leases", true}
 )

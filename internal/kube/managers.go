@@ -36,6 +36,9 @@ func AppliedByCharm(ref Ref, live *metav1.ObjectMeta) bool {
 // HasDigest reports whether an object, or the one that it was copied from, was applied by the charm.
 func HasDigest(live *metav1.ObjectMeta) bool { return live.Annotations[digestAnnotation] != "" }
 
+// DigestOf returns that of what the charm last applied.
+func DigestOf(live *metav1.ObjectMeta) string { return live.Annotations[digestAnnotation] }
+
 // AppliedBy reports whether a field manager has applied an object.
 func AppliedBy(live *metav1.ObjectMeta, manager string) bool {
 	return live != nil && slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
@@ -132,4 +135,9 @@ func OnlyAggregated(live *metav1.ObjectMeta) bool {
 	return len(live.Labels)+len(live.Annotations) == 0 && !slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != aggregator
 	})
+}
+
+// Adopted reports whether a user has handed an object over, and the charm has yet to apply it.
+func Adopted(live *metav1.ObjectMeta) bool {
+	return live.Annotations[AdoptAnnotation] == "true" && !AppliedBy(live, FieldManager)
 }

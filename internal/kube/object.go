@@ -17,6 +17,9 @@ const (
 	// Prefix starts the keys of the charm's labels and annotations.
 	Prefix = "charm.training-operator/"
 
+	// AdoptAnnotation is how a user hands an object over to the charm.
+	AdoptAnnotation = Prefix + "adopt"
+
 	digestAnnotation = Prefix + "digest"
 	// identityAnnotation repeats the object's kind and name, so that a copy can be told from it.
 	identityAnnotation = Prefix + "object"
@@ -27,8 +30,9 @@ type Object struct {
 	Ref
 	content *unstructured.Unstructured
 	digest  string
-	// whole loads the full manifest when content is only its outline.
-	whole func() ([]byte, error)
+	// load reads a bulky field, of which content has only the outline.
+	bulky string
+	load  func() (json.RawMessage, error)
 }
 
 // Parse reads one manifest in YAML or JSON.
@@ -52,11 +56,11 @@ func NewObject(kind Kind, content *unstructured.Unstructured) (Object, error) {
 	return newObject(kind, content, "")
 }
 
-// NewCRD makes a CRD from its outline. The large manifest, whose digest is
-// given, is loaded only to be applied.
-func NewCRD(outline *unstructured.Unstructured, digest string, whole func() ([]byte, error)) (Object, error) {
-	object, err := newObject(CRD, outline, digest)
-	object.whole = whole
+// NewOutline is NewObject for content with one large field. That is loaded only to be applied, so its digest is given.
+func NewOutline(kind Kind, outline *unstructured.Unstructured, field, digest string, load func() (json.RawMessage, error)) (Object, error) {
+	object, err := newObject(kind, outline, digest)
+	object.bulky = field
+	object.load = load
 	return object, err
 }
 
@@ -76,16 +80,12 @@ func newObject(kind Kind, content *unstructured.Unstructured, salt string) (Obje
 func (o Object) manifest(resourceVersion string) ([]byte, error) {
 	content := o.content.DeepCopy()
 	content.SetResourceVersion(resourceVersion)
-	if o.whole != nil {
-		data, err := o.whole()
+	if o.load != nil {
+		whole, err := o.load()
 		if err != nil {
 			return nil, fmt.Errorf("cannot load %s: %w", o.Ref, err)
 		}
-		var whole struct{ Spec json.RawMessage }
-		if err := json.Unmarshal(data, &whole); err != nil {
-			return nil, fmt.Errorf("cannot parse %s: %w", o.Ref, err)
-		}
-		content.Object["spec"] = whole.Spec
+		content.Object[o.bulky] = whole
 	}
 	return json.Marshal(content.Object)
 }

@@ -33,7 +33,8 @@ func read[T any](ctx context.Context, c *Client, ref Ref, accept string, query u
 // Get reads an object, or returns nil if there is none.
 func Get[T any](ctx context.Context, c *Client, ref Ref) (*T, error) {
 	// Other types may be a mere part of their kind, which only JSON can fill.
-	if _, ok := any(new(T)).(*appsv1.Deployment); ok {
+	switch any(new(T)).(type) {
+	case *appsv1.Deployment, *appsv1.StatefulSet:
 		return read[T](ctx, c, ref, acceptProtobuf, nil)
 	}
 	return read[T](ctx, c, ref, acceptJSON, nil)

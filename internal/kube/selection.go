@@ -45,16 +45,11 @@ func (s Selection) withoutFields(err error) (Selection, bool) {
 	return s, refused
 }
 
-// selectPage keeps a page of nodes, which list their images, near a megabyte.
-const selectPage = "50"
-
 // Select visits the objects as they are now, and returns the resource version
 // to watch from. That is empty if the cluster does not serve the kind.
 func Select[T any](ctx context.Context, c *Client, s Selection, visit func(T)) (version string, err error) {
 	query := s.query()
-	if s.Labels == "" && s.Name == "" {
-		query.Set("limit", selectPage)
-	}
+	query.Set("limit", pageSize)
 	version, err = eachPage(ctx, c, s.collection(), s.accept(asMetaList), query, func(object *T) error { visit(*object); return nil })
 	if wider, refused := s.withoutFields(err); refused {
 		return Select(ctx, c, wider, visit)

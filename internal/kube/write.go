@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -25,8 +24,14 @@ type ApplyOptions struct {
 	// Inherit names the field managers whose fields become the charm's first,
 	// so that the apply removes those that are not wanted.
 	Inherit []string
-	// Immutable is a field for whose sake the object may be deleted and made again.
-	Immutable string
+}
+
+// immutableFields are those for whose sake an object is deleted and made again. None of these kinds holds anything to lose.
+var immutableFields = map[string]string{
+	ClusterRoleBinding.Name: "roleRef",
+	RoleBinding.Name:        "roleRef",
+	ConfigMap.Name:          "immutable",
+	"LocalQueue":            "spec.clusterQueue",
 }
 
 // Apply makes the live object what it should be.
@@ -43,8 +48,8 @@ func (c *Client) Apply(ctx context.Context, object Object, options ApplyOptions)
 		version = ""
 	}
 	_, err := c.apply(ctx, object, version, acceptMeta, forReal)
-	// A binding's role cannot change, and a binding holds nothing to lose.
-	if live != nil && apierrors.IsInvalid(err) && strings.Contains(err.Error(), cmp.Or(options.Immutable, "roleRef")) {
+	field, replaceable := immutableFields[object.Kind.Name]
+	if live != nil && replaceable && apierrors.IsInvalid(err) && strings.Contains(err.Error(), field) {
 		if _, err = c.Delete(ctx, object.Ref, live); err == nil {
 			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
 		}

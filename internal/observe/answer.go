@@ -68,23 +68,16 @@ func (o *Observer) lookUp(ctx context.Context, b *builder, l snapshot.Lookup) (a
 	case snapshot.DryRunRuntime:
 		a = o.tryRuntime(ctx, l.Object)
 	case snapshot.RuntimeUsers:
-		a.Users, a.Err = o.runtimeUsers(ctx, l.Ref.Kind, queues.NameLabel, func(j *trainJob) bool { return !j.Status.Finished() && !j.Spec.Suspend })
+		a.Users, a.Err = o.runtimeUsers(ctx, l.Ref.Kind, true)
 	case snapshot.AllRuntimeUsers:
-		a.Users, a.Err = o.runtimeUsers(ctx, l.Ref.Kind, "", func(*trainJob) bool { return true })
-	case snapshot.Nodes:
-		a.Nodes, a.Err = o.Client.Nodes(ctx)
-	case snapshot.TrainingPods:
-		a.Pods, a.Err = o.trainingPods(ctx, l.Ref.Name)
-	case snapshot.RestartingJobs:
-		a.Count, a.Err = o.restartingJobs(ctx)
-	case snapshot.QueuedJobs:
-		a.QueuedJobs, a.Err = queues.ReadJobs(ctx, o.Client)
-	case snapshot.TypesInUse:
-		a.Types, a.Err = queues.ReadTypesInUse(ctx, o.Client, l.Ref.Name)
-	case snapshot.Fleet:
-		a.Fleet, a.Err = queues.ReadNodes(ctx, o.Client)
-	case snapshot.Deadlines:
-		a.Deadlines, a.Err = o.deadlines(ctx, l.Ref)
+		a.Users, a.Err = o.runtimeUsers(ctx, l.Ref.Kind, false)
+	case snapshot.EditedWorkloads:
+		a.Workloads, a.Err = queues.ReadWorkloads(ctx, o.Client, (*queues.Workload).RunsEdited)
+	case snapshot.SetAsideWorkloads:
+		a.Workloads, a.Err = queues.ReadWorkloads(ctx, o.Client, func(w *queues.Workload) bool {
+			stop, _ := w.Stopped()
+			return stop == queues.SetAside || stop == queues.PartlyPlaced
+		})
 	}
 	return a
 }

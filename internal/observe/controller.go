@@ -49,6 +49,10 @@ func (o *Observer) readController(ctx context.Context, b *builder, in components
 	if in.LeaseName != "" {
 		group.Go(func() error { return o.readLeases(reading, in, w) })
 	}
+	if in.IsManager() {
+		group.Go(func() (err error) { w.Report, err = o.readReport(reading, b); return })
+		group.Go(func() (err error) { w.Unit, err = o.readUnitImage(reading); return })
+	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -209,6 +213,9 @@ func version(w *snapshot.Controller) string {
 		return ""
 	}
 	text := fmt.Sprint(w.Deployment.ResourceVersion, w.Holder(), len(w.Ended))
+	if w.Report != nil {
+		text += w.Report.Settings + w.Report.Failure
+	}
 	for _, pod := range w.Listed {
 		text += " " + pod.ResourceVersion
 	}

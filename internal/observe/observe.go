@@ -167,7 +167,7 @@ func (o *Observer) listWebhooks(ctx context.Context, b *builder, kind kube.Kind)
 	b.update(func() {
 		b.Served[kind] = true
 		for _, c := range o.Registry.Components {
-			for _, ref := range c.WebhookRefs() {
+			for _, ref := range o.App.Instance(c).WebhookRefs() {
 				if ref.Kind == kind {
 					b.Exact[ref] = nil
 				}

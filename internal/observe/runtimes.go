@@ -2,12 +2,11 @@ package observe
 
 import (
 	"context"
+	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/runtimes"
 	"example.com/training-operator/internal/snapshot"
 )
@@ -30,23 +29,11 @@ func (o *Observer) tryRuntime(ctx context.Context, wanted kube.Object) (a snapsh
 	return a
 }
 
-type trainJob struct {
-	Metadata metav1.ObjectMeta
-	Spec     struct {
-		Suspend    bool
-		RuntimeRef struct{ Kind, Name string }
-		Trainer    struct{ Image string }
+// runtimeUsers returns the jobs that name a cluster-wide runtime, or only those that Kueue has started and that run.
+func (o *Observer) runtimeUsers(ctx context.Context, trainJobs kube.Kind, onlyStarted bool) ([]runtimes.User, error) {
+	if !onlyStarted {
+		return runtimes.ReadUsers(ctx, o.Client, trainJobs, runtimes.Kind, kube.Selector{})
 	}
-	Status jobs.Status
-}
-
-// runtimeUsers returns the chosen jobs that name a cluster-wide runtime.
-func (o *Observer) runtimeUsers(ctx context.Context, kind kube.Kind, labels string, chosen func(*trainJob) bool) (users []runtimes.User, err error) {
-	err = kube.Search(ctx, o.Client, kind, kube.Selector{Labels: labels}, func(j *trainJob) error {
-		if chosen(j) && j.Spec.RuntimeRef.Kind != "TrainingRuntime" {
-			users = append(users, runtimes.User{Job: kind.Ref(j.Metadata.Namespace, j.Metadata.Name), Runtime: j.Spec.RuntimeRef.Name, OwnImage: j.Spec.Trainer.Image != ""})
-		}
-		return nil
-	})
-	return users, err
+	users, err := runtimes.ReadUsers(ctx, o.Client, trainJobs, runtimes.Kind, kube.Selector{Labels: queues.NameLabel})
+	return slices.DeleteFunc(users, func(u runtimes.User) bool { return u.Finished || u.Suspended }), err
 }

@@ -17,11 +17,11 @@ var licenseName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([
 // licenses returns the licence files of every module that is linked into the charm.
 func licenses(ctx context.Context, root, arch string) ([]byte, error) {
 	format := "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}\t{{.Dir}}{{end}}{{end}}"
-	list, err := output(ctx, root, target(arch), "go", "list", "-deps", "-f", format, "./charm")
+	list, err := output(ctx, root, target(arch), "go", "list", "-deps", "-f", format, "./charm", "./manager")
 	if err != nil {
 		return nil, err
 	}
-	text := []byte("The program dispatch has these modules linked in. Go's standard library has the licence of golang.org/x/sys.\n")
+	text := []byte("The programs dispatch and training-manager have these modules linked in. Go's standard library has the licence of golang.org/x/sys.\n")
 	for _, line := range slices.Compact(slices.Sorted(strings.SplitSeq(list, "\n"))) {
 		module, dir, _ := strings.Cut(line, "\t")
 		entries, err := os.ReadDir(dir)

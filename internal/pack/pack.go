@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"example.com/training-operator/internal/upstream"
 	"example.com/training-operator/internal/version"
 )
 
@@ -48,12 +49,15 @@ func Payload(ctx context.Context, root, arch string) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := files.addManager(ctx, root, arch); err != nil {
+		return nil, err
+	}
 	commit, err := Commit(ctx, root)
 	if err != nil {
 		return nil, err
 	}
 	files["version"] = []byte(version.Of(commit) + "\n")
-	if files[dispatch], err = compile(ctx, root, arch, commit); err != nil {
+	if files[dispatch], err = compile(ctx, root, arch, "./charm", commit); err != nil {
 		return nil, err
 	}
 	if files[licensesFile], err = licenses(ctx, root, arch); err != nil {
@@ -76,7 +80,7 @@ func target(arch string) []string {
 	return []string{"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + arch, "GOAMD64=v1"}
 }
 
-func compile(ctx context.Context, root, arch, commit string) ([]byte, error) {
+func compile(ctx context.Context, root, arch, main, commit string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "dispatch")
 	if err != nil {
 		return nil, err
@@ -85,7 +89,7 @@ func compile(ctx context.Context, root, arch, commit string) ([]byte, error) {
 	binary := filepath.Join(dir, dispatch)
 	// The module's path comes from the package itself: the linker ignores a name that it does not know.
 	ldflags := "-ldflags=-s -w -buildid= -X " + path.Dir(reflect.TypeFor[Files]().PkgPath()) + "/version.commit=" + commit
-	if _, err := output(ctx, root, target(arch), "go", "build", "-trimpath", "-buildvcs=false", ldflags, "-o", binary, "./charm"); err != nil {
+	if _, err := output(ctx, root, target(arch), "go", "build", "-trimpath", "-buildvcs=false", ldflags, "-o", binary, main); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(binary)
@@ -135,6 +139,9 @@ func (f Files) archive() ([]byte, error) {
 	archive := zip.NewWriter(&buffer)
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
+		if path.Dir(name) == path.Dir(upstream.PartFile(0)) {
+			header.Method = zip.Store
+		}
 		header.SetMode(mode(name))
 		entry, err := archive.CreateHeader(header)
 		if err != nil {

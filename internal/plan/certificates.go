@@ -21,14 +21,23 @@ func (p *Plan) OutsideSource() string {
 	return ""
 }
 
+// OutsideSourceOf is empty for the manager, whose name a user's certificate need not have.
+func (p *Plan) OutsideSourceOf(c *Component) string {
+	if c.IsManager() {
+		return ""
+	}
+	return p.OutsideSource()
+}
+
 // planCertificates takes a component's certificates one step on, and reports
 // whether it could. An outside one that cannot be used is a condition, and the last good one stays.
 func (p *planner) planCertificates(c *Component) bool {
-	state := pki.State{Names: c.CertificateNames(), Stored: c.Store, Bundles: p.snap.Bundles(c.Component), InUse: certificatesInUse(c), Now: p.now}
-	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: p.OutsideSource() != "", BundleComment: p.nextBundleComment(c)}
+	state := pki.State{Names: c.CertificateNames(), Stored: c.Store, Bundles: p.snap.Bundles(c.Instance), InUse: certificatesInUse(c), Now: p.now}
+	source := p.OutsideSourceOf(c)
+	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: source != "", BundleComment: p.nextBundleComment(c)}
 	before := len(p.Conditions)
 	offered, err := p.outsideCertificate(c, state, &goal)
-	found := condition.Condition{Component: c.Instance, Issuer: p.OutsideSource()}
+	found := condition.Condition{Component: c.Instance, Issuer: source}
 	if offered != nil {
 		if found.Err = offered.Check(state.Names.DNS, p.now); found.Err == nil {
 			goal.Outside = offered
@@ -49,7 +58,7 @@ func (p *planner) planCertificates(c *Component) bool {
 		found.Reason, found.Expires = condition.CertificateExpiring, step.Served.NotAfter
 		p.report(found)
 	// While a renewal is with the provider, the certificate in service will do.
-	case p.OutsideSource() != "" && goal.Outside == nil && !step.Outside && len(p.Conditions) == before:
+	case source != "" && goal.Outside == nil && !step.Outside && len(p.Conditions) == before:
 		found.Reason = condition.CertificatePending
 		p.report(found)
 	}
@@ -75,6 +84,9 @@ func certificatesInUse(c *Component) []string {
 
 // outsideCertificate returns what is on offer, unchecked, and adds the signing request to the goal.
 func (p *planner) outsideCertificate(c *Component, state pki.State, goal *pki.Goal) (offered *pki.Chain, err error) {
+	if p.OutsideSourceOf(c) == "" {
+		return nil, nil
+	}
 	if name := p.Renderer.Config.TLSSecret; name != "" {
 		ref := c.Ref(kube.Secret, name)
 		answer, known := p.askAbout(snapshot.SecretData, ref)
@@ -86,9 +98,6 @@ func (p *planner) outsideCertificate(c *Component, state pki.State, goal *pki.Go
 			return nil, nil
 		}
 		return new(pki.FromSecret(answer.Data)), nil
-	}
-	if !p.Relations.HasIssuer {
-		return nil, nil
 	}
 	if goal.Request, offered, err = p.desired.Memo.Ask(state, p.Relations.Issued); err != nil || offered != nil {
 		return offered, err

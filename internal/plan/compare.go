@@ -12,9 +12,6 @@ import (
 	"example.com/training-operator/internal/migrate"
 )
 
-// AdoptAnnotation is how a user hands an object over to the charm.
-const AdoptAnnotation = kube.Prefix + "adopt"
-
 // A verdict is the outcome of comparing a wanted object with the live one.
 type verdict int
 
@@ -79,7 +76,7 @@ func (p *planner) claim(ref kube.Ref, live *metav1.ObjectMeta) (inherit []string
 	isWebhooks := ref.Kind == kube.ValidatingWebhooks || ref.Kind == kube.MutatingWebhooks
 	switch {
 	// Their names are compiled into the controller, so these are what a departed installation left.
-	case isWebhooks || live.Annotations[AdoptAnnotation] == "true" && !kube.AppliedBy(live, kube.FieldManager):
+	case isWebhooks || kube.Adopted(live):
 		return append(inherit, kube.Installers(live)...), true
 	case kube.AppliedByCharm(ref, live) || migrate.Applied(live) || ref.Kind == kube.ClusterRole && kube.OnlyAggregated(live):
 		return inherit, true

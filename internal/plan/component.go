@@ -90,11 +90,20 @@ func (p *planner) planComponent(in components.Instance) *Component {
 // specify settles all that decides a component's objects, but for certificates and logs.
 func (p *planner) specify(c *Component) (err error) {
 	c.Spec = components.Spec{
+		Image:          c.ImageIn(p.Renderer.Config),
 		Annotations:    components.AnnotationsOf(c.Deployment),
 		Withheld:       p.withheld(c),
 		ReplacesOthers: slices.ContainsFunc(c.Running, migrate.StartedPod),
 		MeshPolicy:     p.Relations.Meshed && (p.snap.Served[kube.AuthorizationPolicy] || p.snap.Unlisted[kube.AuthorizationPolicy] != nil),
 		Scraped:        p.Relations.Scraped,
+	}
+	switch c.ID {
+	case components.ManagerID:
+		if err := p.specifyManager(c); err != nil {
+			return err
+		}
+	case queues.ComponentID:
+		c.Spec.Image = p.kueueImage(c)
 	}
 	p.learnFromFault(c)
 	// A pod's token dies with its ServiceAccount. It would go on admitting jobs, and run none.
@@ -110,13 +119,11 @@ func (p *planner) specify(c *Component) (err error) {
 	if r := p.Relations; r.MeshLabels != nil || !r.Meshed && !r.MeshUnreadable {
 		c.Spec.MeshLabels = r.MeshLabels
 	}
-	c.Spec.Settings, err = p.Renderer.Settings(c.Instance, !p.traits(c).NoRateFlags)
+	c.Spec.Settings, err = p.Renderer.Settings(c.Instance, !c.traits().NoRateFlags)
 	return err
 }
 
-func (p *planner) traits(c *Component) components.ImageTraits {
-	return c.Spec.Traits(c.ImageIn(p.Renderer.Config))
-}
+func (c *Component) traits() components.ImageTraits { return c.Spec.Traits(c.Spec.Image) }
 
 func (p *planner) restart(c *Component) {
 	c.Spec.Restart = p.history.Began.UTC().Format(time.RFC3339Nano)
@@ -126,7 +133,7 @@ func (p *planner) restart(c *Component) {
 // webhooks would fail, so they are left out until those pods are gone.
 func (p *planner) withheld(c *Component) []string {
 	var options []string
-	live := p.snap.Webhooks(c.Component)
+	live := p.snap.Webhooks(c.Instance)
 	for _, hook := range p.desired.Catalog.Webhooks[c.ID] {
 		option := p.Renderer.OptionOf(hook)
 		registered := slices.ContainsFunc(live, func(h admissionv1.ValidatingWebhook) bool { return h.Name == hook.Name })
@@ -158,7 +165,7 @@ func (p *planner) planObjects(c *Component) ([]Step, bool) {
 		step.Component = c
 		if v == differs && object.Kind == kube.CRD {
 			// Another image may need the schema that cannot be applied.
-			if v = p.checkCRD(c, step); v == foreign && p.changesImage(c) {
+			if v = p.checkCRD(c, step); v == foreign && c.Deployment != nil && c.runningImage() != c.Spec.Image {
 				stuck = min(stuck, CRDs)
 			}
 		} else {
@@ -180,12 +187,13 @@ func (p *planner) planObjects(c *Component) ([]Step, bool) {
 	return steps, ok && p.tryDeployment(c, steps)
 }
 
-func (p *planner) changesImage(c *Component) bool {
+// runningImage is empty if there is no Deployment.
+func (c *Component) runningImage() string {
 	if c.Deployment == nil {
-		return false
+		return ""
 	}
 	template := c.Deployment.Spec.Template
-	return components.ImageOf(corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}) != c.ImageIn(p.Renderer.Config)
+	return components.ImageOf(corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
 }
 
 // planExtras plans the user roles, and the objects of the component's own kinds once it can admit them.
@@ -211,8 +219,5 @@ func (p *planner) planExtras(c *Component) {
 		p.planRuntimes(c, resources)
 	default:
 		p.applyEach(c, c.Instance, Resources, resources)
-	}
-	if c.ID == queues.ComponentID {
-		p.planQueues(c, admits)
 	}
 }

@@ -18,7 +18,7 @@ func (p *planner) planDeparted(in components.Instance) {
 		return
 	}
 	// A pod that is shutting down could add finalizers for as long as it has its rights.
-	if binding := p.owned[kube.ClusterRoleBinding.Ref("", in.Base)]; binding != nil && !p.history.Deleted[binding.UID] {
+	if p.hasRights(in) {
 		return
 	}
 	if slices.Contains(p.stored.Departed, in.ID) {
@@ -41,4 +41,9 @@ func (p *planner) planDeparted(in components.Instance) {
 	if done {
 		p.state.Departed = append(p.state.Departed, in.ID)
 	}
+}
+
+func (p *planner) hasRights(in components.Instance) bool {
+	binding := p.owned[kube.ClusterRoleBinding.Ref("", in.Binding)]
+	return binding != nil && !p.history.Deleted[binding.UID]
 }

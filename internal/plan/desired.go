@@ -25,10 +25,6 @@ type Desired struct {
 	Invalid   error
 	Relations Relations
 	Request
-	// NoJobOverdue is the watcher's word that no job is past its deadline, which spares reading them.
-	NoJobOverdue bool
-	// QueuesInOrder is its word that no queued job calls for a step, and Woken is set if it asked for this hook.
-	QueuesInOrder, Woken bool
 
 	// Memo keeps new certificates the same from one round of lookups to the next.
 	Memo *pki.Memo
@@ -66,9 +62,6 @@ type History struct {
 	Began time.Time
 	// LastRepair is when it last wrote something that a pod may have been missing.
 	LastRepair time.Time
-	// QueueRounds counts the plans with steps on queues or Workloads, and LastQueueChange is when a queue was last written.
-	QueueRounds     int
-	LastQueueChange time.Time
 	// Failed steps are not planned again.
 	Failed map[StepID]error
 	// Deleted hides what a cached list may still show.

@@ -47,6 +47,7 @@ func (p *planner) planDisabled() {
 		}
 	}
 	for _, in := range departed {
+		p.departed = append(p.departed, in.ID)
 		p.planDeparted(in)
 	}
 }

@@ -18,6 +18,9 @@ import (
 
 // externalOwner returns whoever else runs a component, and whether that is known.
 func (p *planner) externalOwner(in components.Instance, w *snapshot.Controller) (*snapshot.Owner, bool) {
+	if in.IsManager() {
+		return nil, true
+	}
 	suspects := snapshot.Suspects{
 		Webhooks: p.foreignWebhooks(in),
 		Leases: slices.DeleteFunc(slices.Clone(w.OtherLeases), func(l coordinationv1.Lease) bool {

@@ -1,9 +1,9 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 
+	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -16,13 +16,9 @@ func (p *planner) checkQueues() {
 	if len(cfg.Placement) > 0 && len(cfg.Queues) == 0 {
 		p.report(condition.Condition{Reason: condition.PlacementWithoutQueues})
 	}
-	if c != nil && p.Queues == nil {
-		p.state.Queues = p.stored.Queues
-	}
 	if c == nil || !c.Planned {
 		return
 	}
-	p.checkFleet()
 	allStrict := len(cfg.Queues) > 0 && !slices.ContainsFunc(cfg.Queues, func(q queues.Queue) bool { return !q.Strict })
 	var queued []kube.Kind
 	for _, kind := range p.desired.Registry.JobKinds() {
@@ -44,49 +40,38 @@ func (p *planner) checkQueues() {
 	if len(values) == 0 {
 		return
 	}
-	for _, lack := range queues.Lacks(values, queued, p.desired.App.QueueSpec(cfg)) {
-		p.report(condition.Condition{Reason: condition.ExternalLacks, Component: c.Instance, Lack: lack})
+	p.notIntegrated = slices.DeleteFunc(slices.Clone(queued), func(kind kube.Kind) bool { return queues.Integrates(values, kind) })
+	for _, missing := range queues.MissingSettings(values, queued, p.desired.App.QueueSpec(cfg)) {
+		p.report(condition.Condition{Reason: condition.ExternalLacks, Component: c.Instance, Missing: missing})
 	}
 }
 
-// checkFleet compares the quotas with the nodes. Those are slow to read, so it does that when the options change. Juju's
-// own hooks look again while a note stands, and for a new node that lacks a label of placement.
-func (p *planner) checkFleet() {
-	spec := p.desired.App.QueueSpec(p.Renderer.Config)
-	if len(spec.Queues) == 0 {
-		return
+// kueueImage holds back one that would stop the jobs which release 0.1.0 packed.
+func (p *planner) kueueImage(c *Component) string {
+	wanted := c.ImageIn(p.Renderer.Config)
+	running := c.runningImage()
+	if running == "" || running == wanted || queues.ToleratesEdits(components.Version(wanted)) {
+		return wanted
 	}
-	p.state.Mismatches = p.stored.Mismatches
-	firstPass := !p.desired.Woken && p.history.LastRepair.IsZero() && p.history.QueueRounds == 0
-	if p.untried || firstPass && (len(p.stored.Mismatches) > 0 || spec.Packs()) {
-		if answer, known := p.askAbout(snapshot.Fleet, kube.Ref{}); known && len(answer.Fleet) > 0 {
-			p.state.Mismatches = spec.Mismatches(answer.Fleet)
-		}
+	answer, known := p.askAbout(snapshot.EditedWorkloads, kube.Ref{})
+	if known && len(answer.Workloads) == 0 {
+		return wanted
 	}
-	for _, m := range p.state.Mismatches {
-		p.report(condition.Condition{Reason: condition.NodesMismatch, Mismatch: m})
+	if known {
+		p.report(condition.Condition{Reason: condition.ImageHeldBack, Component: c.Instance, Image: wanted, Count: len(answer.Workloads)})
 	}
+	return running
 }
 
-// findQueueNamespaces tells the policies that guard queued jobs where those can be.
-func (p *planner) findQueueNamespaces() {
-	kind := queues.LocalQueueKind
-	namespaces := map[string]bool{}
-	for _, inventory := range []kube.Inventory{p.snap.LocalQueues, p.snap.Exact} {
-		for ref, meta := range inventory {
-			if ref.Kind == kind && meta != nil && !p.history.Deleted[meta.UID] {
-				namespaces[ref.Namespace] = true
-			}
+// findLocalQueues tells the policy that guards queued jobs whether there can be any.
+func (p *planner) findLocalQueues() {
+	for _, meta := range p.snap.LocalQueues {
+		if !p.history.Deleted[meta.UID] {
+			p.Renderer.Cluster.HasLocalQueues = true
 		}
-	}
-	p.Renderer.Cluster.QueueNamespaces = slices.Sorted(maps.Keys(namespaces))
-	if p.snap.Unlisted[kind] == nil {
-		return
 	}
 	// What could not be read is no reason to drop a guard.
-	for ref := range p.owned {
-		if ref.Kind == kube.Policy || ref.Kind == kube.PolicyBinding {
-			p.wanted[ref] = true
-		}
+	if p.snap.Unlisted[queues.LocalQueueKind] != nil {
+		p.Renderer.Cluster.HasLocalQueues = true
 	}
 }

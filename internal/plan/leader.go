@@ -139,6 +139,8 @@ func (p *planner) checkLeader(c *Component) {
 		c.Ready = true
 	case !c.HasLeader() || p.holderEnded(c):
 		p.awaitElection(c, crash)
+	case c.IsManager():
+		p.checkReport(c)
 	case p.verifiedHolder(c) == c.Holder():
 		c.Ready = true
 	case crash != nil && p.since(c.acquired()) < stableTime && p.since(p.history.Began) < electionTime+stableTime:

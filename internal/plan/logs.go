@@ -13,11 +13,15 @@ import (
 // planLogs gets the log targets to the pods that already run; new pods read
 // them from a Secret. Where Pebble cannot be told, the pods are replaced.
 func (p *planner) planLogs(c *Component) []Step {
+	// The manager has them in its settings.
+	if c.IsManager() {
+		return nil
+	}
 	targets, digest := p.Relations.LogTargets, ""
 	if len(targets) > 0 {
 		digest = kube.Digest(fmt.Sprint(targets))
 	}
-	traits, changed := p.traits(c), c.Spec.LogTargets != digest && c.Deployment != nil
+	traits, changed := c.traits(), c.Spec.LogTargets != digest && c.Deployment != nil
 	if !traits.Launch.HasPebble() {
 		if c.Spec.LogTargets = digest; len(targets) > 0 {
 			p.report(c.condition(condition.NoPebble))

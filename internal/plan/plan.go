@@ -17,7 +17,6 @@ import (
 	"example.com/training-operator/internal/config"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/migrate"
-	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/snapshot"
 )
 
@@ -48,14 +47,6 @@ type Plan struct {
 	Disabled []components.JobKind
 	// Needed are the objects of others that the options depend on; nil if absent.
 	Needed kube.Inventory
-
-	// Nodes are nil unless a lost one calls for steps. Due is when the next of those is, or zero.
-	Nodes *kube.Nodes
-	Due   time.Time
-	// Deadlines are the collections in which an overdue job calls for a step.
-	Deadlines []kube.Ref
-	// Queues is nil unless queued jobs can call for steps.
-	Queues *queues.State
 }
 
 // Running returns the components that the charm runs itself, and has read.
@@ -80,6 +71,12 @@ type planner struct {
 	rejections []condition.Condition
 	// wanted holds what must not be pruned.
 	wanted map[kube.Ref]bool
+	// departed are the IDs of the disabled components that have left their CRDs, and that nobody else runs.
+	departed []string
+	// notIntegrated are the enabled kinds that someone else's Kueue does not queue.
+	notIntegrated []kube.Kind
+	// settingsDigest is that of the manager's, unless they could not be worked out.
+	settingsDigest string
 }
 
 func newPlanner(d Desired, cfg config.Config, s *snapshot.Snapshot, h History, now time.Time) *planner {
@@ -91,28 +88,18 @@ func newPlanner(d Desired, cfg config.Config, s *snapshot.Snapshot, h History, n
 
 // Expected returns the lookups that a plan is sure to need, to be read along
 // with the snapshot. Each one that is missing costs a quiet hook a second plan.
-// atRest adds what only a plan without steps needs.
-func Expected(d Desired, atRest bool) []snapshot.Lookup {
-	lookups := expectedForQueues(d, atRest)
+func Expected(d Desired) (lookups []snapshot.Lookup) {
 	refs := migrate.Refs(d.App)
 	for _, name := range d.Config.ImagePullSecrets {
 		refs = append(refs, d.App.Ref(kube.Secret, name))
 	}
 	for _, c := range d.Registry.Enabled(d.Config) {
 		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.ControllerOf, Component: c.ID}})
-		for _, collection := range withDeadlines(c, d.Config) {
-			if atRest && !d.NoJobOverdue {
-				lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Deadlines, Ref: collection}})
-			}
-		}
 		for _, need := range c.Needs(d.Config) {
 			if need.Object != (kube.Ref{}) {
 				refs = append(refs, need.Object)
 			}
 		}
-	}
-	if actsOnLostNodes(d.Config) {
-		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Nodes}})
 	}
 	for _, ref := range refs {
 		lookups = append(lookups, snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.Metadata, Ref: ref}})
@@ -170,19 +157,20 @@ func (p *planner) planAll() {
 	}
 	p.planRelations()
 	p.checkOptions()
-	p.findQueueNamespaces()
+	p.findLocalQueues()
 	for _, c := range p.desired.Registry.Enabled(p.Renderer.Config) {
-		p.Components = append(p.Components, p.planComponent(p.desired.App.Instance(c)))
+		if !c.IsManager() {
+			p.Components = append(p.Components, p.planComponent(p.desired.App.Instance(c)))
+		}
 	}
 	p.checkQueues()
 	p.planDisabled()
-	p.planLostNodes()
+	p.planManager()
 	p.planJujuLabels(p.planGuard())
 	// These rest on all of the above: what it noted, what it wants kept, and whether it has steps.
 	p.planState()
 	p.planPrunes()
 	p.planVerification()
-	p.planDeadlines()
 }
 
 // runnableSteps leaves out the steps that have failed, or that need one that has.

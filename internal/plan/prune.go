@@ -41,7 +41,10 @@ func (p *planner) planPrunes() {
 // mounts reports whether the live Deployment mounts a ConfigMap.
 func (c *Component) mounts(name string) bool {
 	return c.Deployment != nil && slices.ContainsFunc(c.Deployment.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.ConfigMap != nil && v.ConfigMap.Name == name
+		projects := v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool {
+			return s.ConfigMap != nil && s.ConfigMap.Name == name
+		})
+		return projects || v.ConfigMap != nil && v.ConfigMap.Name == name
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/migrate"
 	"example.com/training-operator/internal/snapshot"
@@ -27,6 +28,8 @@ func Removal(d Desired, s *snapshot.Snapshot, h History, keepCRDs bool, spare ..
 		p.Renderer.Config.ProtectCRDs = true
 		p.planGuard()
 	}
+	// The manager would make the queues again for as long as it has its rights.
+	p.planQueueObjects(!p.hasRights(d.App.Instance(d.Registry.Component(components.ManagerID))))
 	doomed := p.unwanted()
 	for _, c := range d.Registry.Components {
 		if migrate.Replaces(c) {

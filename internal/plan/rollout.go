@@ -79,7 +79,7 @@ func (p *planner) learnFromFault(c *Component) {
 	if c.phase != rolling || c.Deployment == nil {
 		return
 	}
-	fault, traits := c.Fault(), p.traits(c)
+	fault, traits := c.Fault(), c.traits()
 	if fault == nil || fault.Pod == nil || components.ImageOf(*fault.Pod) != traits.Image || components.AnnotationsOf(c.Deployment).Traits(traits.Image) != traits {
 		return
 	}
@@ -147,7 +147,7 @@ func (p *planner) explain(c *Component, fault *podhealth.Fault) condition.Condit
 		return c.NoLeader()
 	}
 	found := c.condition(condition.PodFault)
-	found.Fault, found.Image = fault, c.ImageIn(p.Renderer.Config)
+	found.Fault, found.Image = fault, c.Spec.Image
 	for _, pod := range c.ReadyPods() {
 		found.Serving = found.Serving || fault.Pod == nil || pod.UID != fault.Pod.UID
 	}

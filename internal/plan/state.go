@@ -12,7 +12,6 @@ import (
 	"example.com/training-operator/internal/config"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/pebble"
-	"example.com/training-operator/internal/queues"
 )
 
 // stateKey is the one key of the state Secret.
@@ -32,13 +31,6 @@ type state struct {
 	Finished []string `json:"finished,omitempty"`
 	// Departed lists the disabled components that have left no finalizer and no queued job.
 	Departed []string `json:"departed,omitempty"`
-	// RestartingJobs is set while there may be TrainJobs that restart as a whole.
-	RestartingJobs bool `json:"restartingJobs,omitempty"`
-	// Outage is kept until every node is back.
-	Outage *outage `json:"outage,omitempty"`
-	// Queues and Mismatches spare a hook from reading the Workloads and the nodes.
-	Queues     queues.Adjustments `json:"queues,omitzero"`
-	Mismatches []queues.Mismatch  `json:"mismatches,omitempty"`
 }
 
 // readState treats what it cannot read as absent: all of it is found out again.

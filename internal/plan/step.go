@@ -30,10 +30,6 @@ const (
 	SyncLogs
 	// Verify has the controller reconcile a suspended job of the charm's own.
 	Verify
-	// EndLostPod force-deletes Pod, and leaves an Event on its Job.
-	EndLostPod
-	// CheckDeadline has an overdue job's controller look at it.
-	CheckDeadline
 	// ChangeWorkload makes WorkloadChange.
 	ChangeWorkload
 )
@@ -62,7 +58,7 @@ const (
 	// Resources are of a component's own kinds, and need its webhooks to answer.
 	Resources
 	Pods
-	// Jobs are the steps on users' jobs and their pods.
+	// Jobs are the steps on their Workloads, when the queues are removed.
 	Jobs
 	Prunes
 	// Stages counts them.
@@ -92,7 +88,6 @@ type Step struct {
 	// Inherit names the field managers whose fields the charm takes over.
 	Inherit        []string
 	Pod            *corev1.Pod
-	Job            kube.Job
 	WorkloadChange queues.Change
 	// Finalizer is also removed by Delete.
 	Finalizer string

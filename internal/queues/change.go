@@ -3,11 +3,10 @@ package queues
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/kube"
 )
@@ -19,55 +18,61 @@ type Stop string
 const (
 	OverTime     Stop = "max-time"
 	PartlyPlaced Stop = "partly-placed"
-	SetAside     Stop = "set-aside"
-	Suspended    Stop = "suspend-jobs"
+	// SetAside is for a job that waits in line, and that Kueue must not admit yet.
+	SetAside  Stop = "set-aside"
+	Suspended Stop = "suspend-jobs"
 )
 
-// Annotations of a Workload that the charm has stopped.
+// Annotations of a Workload.
 const (
 	stoppedAnnotation   = kube.Prefix + "stopped"
 	stoppedAtAnnotation = kube.Prefix + "stopped-at"
 	whyAnnotation       = kube.Prefix + "why"
+	// protectedAnnotation marks a job that later ones may no longer overtake.
+	protectedAnnotation = kube.Prefix + "protected"
+	// revisionAnnotation has the RevisionToleration that the manager is giving its job.
+	revisionAnnotation = kube.Prefix + "revision"
+	// pinnedAnnotation is release 0.1.0's.
+	pinnedAnnotation = kube.Prefix + "pinned"
 )
 
 // PartlyPlacedTime is how long a job may hold GPUs while a pod of it has no node, and then how long it sits out.
 const PartlyPlacedTime = 5 * time.Minute
 
-// A Change is a write to a Workload, which fails with a conflict if that has changed since it was read.
+// A Change is a write to a Workload's annotations and spec.active. It fails with a conflict if the Workload has changed since it was read.
 type Change struct {
 	Workload kube.Ref
-	Why      string
-	// Event is the reason of the Event that Job gets, if any.
-	Event string
-	Job   kube.Job
+	// Event is the one that its job gets.
+	Event kube.JobEvent
+	// Toggles is set if it changes spec.active, and so the generation.
+	Toggles bool
 
-	version string
-	patch   []kube.PatchOp
+	patch []kube.PatchOp
 }
 
-func (w *Workload) change(why string, patch ...kube.PatchOp) Change {
+func (w *Workload) change(eventType, reason, message string, patch ...kube.PatchOp) Change {
 	unchanged := []kube.PatchOp{kube.Set("/metadata/resourceVersion", w.ResourceVersion)}
-	// Kueue may reword why a job waits a hundred times a second, until this very change ends that.
-	if w.waits() && len(w.Status.Conditions) > 0 {
+	// Kueue rewords why a job waits each time that it tries it, which is no reason to give up.
+	if w.Status.Admission == nil && len(w.Status.Conditions) > 0 {
 		unchanged = []kube.PatchOp{
-			kube.Expect("/metadata/uid", w.UID), kube.Expect("/metadata/generation", w.Generation),
-			kube.Expect("/metadata/annotations", w.Annotations), kube.Expect("/status/admission", w.Status.Admission),
+			kube.Expect("/metadata/uid", w.UID),
+			kube.Expect("/metadata/generation", w.Generation),
+			kube.Expect("/status/admission", w.Status.Admission),
+		}
+		if stop := w.Annotations[stoppedAnnotation]; stop != "" {
+			unchanged = append(unchanged, kube.Expect("/metadata/annotations/"+kube.PointerTo(stoppedAnnotation), stop))
 		}
 	}
-	return Change{Workload: WorkloadKind.Ref(w.Namespace, w.Name), Why: why, Job: w.Job(), version: w.ResourceVersion, patch: append(unchanged, patch...)}
+	return Change{
+		Workload: WorkloadKind.Ref(w.Namespace, w.Name),
+		Event:    kube.JobEvent{Job: w.Job(), Cause: fmt.Sprint(w.UID, w.Generation), Type: eventType, Reason: reason, Message: message},
+		patch:    append(unchanged, patch...),
+	}
 }
 
 // Apply makes the change.
 func (c Change) Apply(ctx context.Context, client *kube.Client) error {
 	return client.JSONPatch(ctx, c.Workload, c.patch)
-}
-
-// Report leaves the Event, if it has one.
-func (c Change) Report(ctx context.Context, client *kube.Client) error {
-	if c.Event == "" {
-		return nil
-	}
-	return client.Warn(ctx, c.Job, types.UID(c.version), c.Event, c.Why)
 }
 
 // Stopped says why the charm has stopped it, and in words. Both are empty if it is active, or someone else has.
@@ -78,76 +83,111 @@ func (w *Workload) Stopped() (stop Stop, why string) {
 	return Stop(w.Annotations[stoppedAnnotation]), w.Annotations[whyAnnotation]
 }
 
-// Stop returns the change that stops it.
-func (w *Workload) Stop(stop Stop, why string, now time.Time) Change {
-	annotations := labels.Merge(w.Annotations, labels.Set{stoppedAnnotation: string(stop), stoppedAtAnnotation: now.UTC().Format(time.RFC3339), whyAnnotation: why})
-	change := w.change(why, kube.Set("/metadata/annotations", annotations), kube.Set("/spec/active", false))
-	change.Event = map[Stop]string{OverTime: "MaxTimeExceeded", PartlyPlaced: "PartlyPlaced", SetAside: "SetAside", Suspended: "SuspendedByAction"}[stop]
-	return change
+// IsSetAside reports whether it waits in line out of Kueue's sight.
+func (w *Workload) IsSetAside() bool {
+	stop, _ := w.Stopped()
+	return stop == SetAside
 }
 
-// Resume returns the change that has it wait for its turn again.
-func (w *Workload) Resume(why string) Change {
-	annotations := labels.Merge(w.Annotations, nil)
-	for _, key := range []string{stoppedAnnotation, stoppedAtAnnotation, whyAnnotation} {
-		delete(annotations, key)
-	}
-	return w.change(why, kube.Set("/metadata/annotations", annotations), kube.Set("/spec/active", true))
-}
-
-// stopOrResume reports whether it has found a change for the job. a is nil if that has no queue any more.
-func (d *decider) stopOrResume(a *account, w *Workload, unscheduled []Pod) bool {
-	before := len(d.Changes)
-	add := func(change Change) { d.Changes = append(d.Changes, change) }
-	inTheWay := a != nil && a.ReservedFor != "" && d.wouldBlock(a, w)
-	switch stop, _ := w.Stopped(); {
-	case w.HoldsQuota() && a != nil && a.MaxTime > 0 && d.reached(d.now.Add(a.MaxTime-w.Held(d.now))):
-		add(w.Stop(OverTime, fmt.Sprintf("it has held quota for %s, the max-time of queue %s. To run it again: %s", a.MaxTime, a.Name, RequeueCommand(w.Namespace, w.Name)), d.now))
-	case w.HoldsQuota() && w.partlyPlaced(unscheduled) && d.reached(slices.MinFunc(unscheduled, byAge).Created.Add(PartlyPlacedTime)):
-		add(w.Stop(PartlyPlaced, fmt.Sprintf("%d of its pods found no node in %s, so the others give theirs back. It is queued again after as long", len(unscheduled), PartlyPlacedTime), d.now))
-	case w.waits() && inTheWay:
-		add(w.Stop(SetAside, fmt.Sprintf("the quota or the nodes of queue %s cannot hold it, and it would block a job that has been overtaken. It is queued again when that has started", a.Name), d.now))
-	case stop == PartlyPlaced && d.reached(w.stoppedAt().Add(PartlyPlacedTime)), stop == SetAside && (a == nil || a.ReservedFor == ""):
-		add(w.Resume("queued again after " + string(stop)))
-	// Left there, the annotations would claim the next stop by someone else.
-	case w.Active() && w.Annotations[stoppedAnnotation] != "":
-		add(w.Resume("someone else has made it active"))
-	}
-	return len(d.Changes) > before
-}
-
-// reached notes the time if it is yet to come.
-func (d *decider) reached(t time.Time) bool {
-	if t.After(d.now) {
-		d.dueAt(t)
-		return false
-	}
-	return true
-}
-
-func (w *Workload) stoppedAt() time.Time {
+// StoppedAt is when the charm last stopped it.
+func (w *Workload) StoppedAt() time.Time {
 	at, _ := time.Parse(time.RFC3339, w.Annotations[stoppedAtAnnotation])
 	return at
 }
 
-// partlyPlaced is false while none of its GPU pods has a node: it then wastes nothing, and an autoscaler needs to see them.
-func (w *Workload) partlyPlaced(unscheduled []Pod) bool {
-	var pods, gpuPods, withoutNode int64
-	for _, p := range w.Spec.PodSets {
-		if pods += p.Count; len(unscheduled) == 0 || !p.hasGPUs() {
-			continue
-		}
-		gpuPods += p.Count
-		for _, pod := range unscheduled {
-			if pod.PodSet == p.Name {
-				withoutNode++
-			}
-		}
-	}
-	return len(unscheduled) > 0 && (withoutNode < gpuPods || gpuPods == 0 && int64(len(unscheduled)) < pods)
+// HasStaleStop reports whether someone else has undone the charm's stop. Its annotations would claim the next one.
+func (w *Workload) HasStaleStop() bool { return w.Active() && w.Annotations[stoppedAnnotation] != "" }
+
+var stopEvents = map[Stop]string{
+	OverTime:     "MaxTimeExceeded",
+	PartlyPlaced: "PartlyPlaced",
+	SetAside:     "SetAside",
+	Suspended:    "SuspendedByAction",
 }
 
-func byAge(a, b Pod) int { return a.Created.Compare(b.Created) }
+// StopAnnotations returns all that it has once it is stopped.
+func (w *Workload) StopAnnotations(stop Stop, why string, now time.Time) map[string]string {
+	annotations := labels.Merge(w.Annotations, labels.Set{
+		stoppedAnnotation:   string(stop),
+		stoppedAtAnnotation: now.UTC().Format(time.RFC3339),
+		whyAnnotation:       why,
+	})
+	if stop != SetAside {
+		delete(annotations, protectedAnnotation)
+	}
+	return annotations
+}
+
+// Stop returns the change that stops it.
+func (w *Workload) Stop(stop Stop, why string, now time.Time) Change {
+	eventType := corev1.EventTypeWarning
+	if stop == SetAside {
+		eventType = corev1.EventTypeNormal
+	}
+	change := w.change(eventType, stopEvents[stop], why, kube.Set("/metadata/annotations", w.StopAnnotations(stop, why, now)), kube.Set("/spec/active", false))
+	change.Toggles = w.Active()
+	return change
+}
+
+// Resume returns the change that lets Kueue admit it again.
+func (w *Workload) Resume(why string) Change {
+	annotations := labels.Merge(w.Annotations, nil)
+	delete(annotations, stoppedAnnotation)
+	delete(annotations, stoppedAtAnnotation)
+	delete(annotations, whyAnnotation)
+	if !w.AwaitsRevision() {
+		delete(annotations, revisionAnnotation)
+	}
+	change := w.change(corev1.EventTypeNormal, "Requeued", why, kube.Set("/metadata/annotations", annotations), kube.Set("/spec/active", true))
+	change.Toggles = !w.Active()
+	return change
+}
+
+// Revision is that of its pod sets, which is empty until the manager has changed its job.
+func (w *Workload) Revision() string {
+	for _, p := range w.Spec.PodSets {
+		if p.Revision != "" {
+			return p.Revision
+		}
+	}
+	return ""
+}
+
+// AwaitsRevision reports whether its job may have a change that Kueue has yet to copy.
+func (w *Workload) AwaitsRevision() bool {
+	awaited := w.Annotations[revisionAnnotation]
+	return awaited != "" && awaited != w.Revision()
+}
+
+// Awaits reports whether it is set aside for that revision.
+func (w *Workload) Awaits(revision string) bool {
+	return w.IsSetAside() && w.Annotations[revisionAnnotation] == revision
+}
+
+// AwaitRevision returns the change that sets it aside while its job is changed. Kueue would delete one that it admitted meanwhile.
+func (w *Workload) AwaitRevision(revision string, now time.Time) Change {
+	const why = "The job is set aside for a moment, while the manager asks for its type of GPU or its placement. It keeps its place."
+	change := w.Stop(SetAside, why, now)
+	change.patch = append(change.patch, kube.Set("/metadata/annotations/"+kube.PointerTo(revisionAnnotation), revision))
+	return change
+}
+
+// Protected reports whether later jobs may no longer overtake it. That ends when it is admitted.
+func (w *Workload) Protected() bool {
+	spent, marked := w.Annotations[protectedAnnotation]
+	return marked && w.Status.Admission == nil && spent == w.runs()
+}
+
+// runs changes with each admission that lasts for a second.
+func (w *Workload) runs() string { return fmt.Sprint(w.Status.AccumulatedPastExecutionTimeSeconds) }
+
+// Protect returns the change after which it is Protected.
+func (w *Workload) Protect(why string) Change {
+	annotations := labels.Merge(w.Annotations, labels.Set{protectedAnnotation: w.runs()})
+	change := w.change(corev1.EventTypeNormal, "Protected", why, kube.Set("/metadata/annotations", annotations))
+	change.Event.Cause = string(w.UID) + w.runs()
+	return change
+}
 
 // RequeueCommand has Kueue queue a job afresh. The new Workload has the same name, which kubectl would wait on for ever.
 func RequeueCommand(namespace, workload string) string {

@@ -7,23 +7,22 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/resources"
 )
 
 // Annotations of the charm's ClusterQueues.
 const (
-	// LayoutAnnotation has the queue's entry of LayoutDigests.
+	// LayoutAnnotation has the queue's LayoutDigest.
 	LayoutAnnotation = kube.Prefix + "layout"
-	// SwitchingAnnotation marks a queue that is held until the jobs under its earlier names have been counted.
+	// SwitchingAnnotation marks a queue that is held until the jobs that were admitted under its previous names have been counted.
 	SwitchingAnnotation = kube.Prefix + "switching"
 	// quotaAnnotation has the quota as the option gives it, which the spec may repeat or reduce.
 	quotaAnnotation = kube.Prefix + "quota"
-	// stalledResource shows in Kueue's metrics, for the alert TrainingQueueStalled. Its custom
-	// labels would be the plainer way, but with those Kueue 0.19 crashes when it places a pod.
-	stalledResource = kube.Prefix + "stalled"
 )
 
 const hold = "Hold"
@@ -39,7 +38,6 @@ type ClusterQueue struct {
 		CohortName        string                       `json:"cohortName,omitempty"`
 		Preemption        preemption                   `json:"preemption"`
 		ResourceGroups    []resourceGroup              `json:"resourceGroups,omitempty"`
-		QueueingStrategy  string                       `json:"queueingStrategy,omitempty"`
 		StopPolicy        string                       `json:"stopPolicy,omitempty"`
 		FairSharing       map[string]resource.Quantity `json:"fairSharing,omitempty"`
 		AdmissionScope    map[string]string            `json:"admissionScope,omitempty"`
@@ -98,13 +96,11 @@ func (s Spec) clusterQueue(l layout, namespaces []string, a Adjustment) *Cluster
 
 	spec.Preemption = preemption{WithinClusterQueue: "Never", ReclaimWithinCohort: "Never"}
 	if l.Borrow {
-		spec.CohortName, spec.Preemption.ReclaimWithinCohort = s.App, "Any"
+		spec.CohortName = s.App
+		spec.Preemption.ReclaimWithinCohort = "Any"
 	}
 	if l.Hold {
 		spec.StopPolicy = hold
-	}
-	if a.ReservedFor != "" {
-		spec.QueueingStrategy = "StrictFIFO"
 	}
 	if l.Weight != nil {
 		spec.FairSharing = map[string]resource.Quantity{"weight": *l.Weight}
@@ -112,10 +108,7 @@ func (s Spec) clusterQueue(l layout, namespaces []string, a Adjustment) *Cluster
 	if s.Weighted() && len(l.quotas) > 0 {
 		spec.AdmissionScope = map[string]string{"admissionMode": "UsageBasedAdmissionFairSharing"}
 	}
-	for i, g := range l.groups {
-		if i == 0 && a.Stalled {
-			g.resources = append(slices.Clone(g.resources), stalledResource)
-		}
+	for _, g := range l.groups {
 		rendered := resourceGroup{CoveredResources: g.resources}
 		for _, f := range g.flavors {
 			quotas := flavorQuotas{Name: f.name}
@@ -131,37 +124,68 @@ func (s Spec) clusterQueue(l layout, namespaces []string, a Adjustment) *Cluster
 
 func (l layout) quotaOn(f flavor, name string, a Adjustment) resourceQuota {
 	quota := resourceQuota{Name: name}
-	i := slices.IndexFunc(l.quotas[name], func(own share) bool { return own.name == f.name })
 	if l.quotas[name] == nil {
-		if quota.NominalQuota = unlimited; l.Borrow {
+		quota.NominalQuota = unlimited
+		if l.Borrow {
 			quota.LendingLimit = &resource.Quantity{}
 		}
 		return quota
-	} else if i < 0 {
+	}
+	i := slices.IndexFunc(l.quotas[name], func(own share) bool { return own.name == f.name })
+	if i < 0 {
 		return quota
 	}
 	quota.NominalQuota = l.quotas[name][i].amount
-	nominal, taken := Units(name, quota.NominalQuota), a.Taken[f.name][name]
-	if taken > 0 {
-		quota.NominalQuota = Quantity(name, max(nominal-taken, 0))
+	nominal := resources.Units(name, quota.NominalQuota)
+	unbooked := a.Unbooked[f.pool(name)]
+	if unbooked > 0 {
+		quota.NominalQuota = resources.Quantity(name, max(nominal-unbooked, 0))
 	}
 	limit, capped := l.BorrowCaps[name]
-	switch allotted, divided := a.BorrowLimits[f.name][name]; {
-	// What is taken beyond the quota is borrowed, and Kueue does not see that.
-	case l.Borrow && taken > nominal:
+	allotted, divided := a.BorrowLimits[f.pool(name)]
+	switch {
+	// What is used beyond the quota is borrowed, and Kueue does not see that.
+	case l.Borrow && unbooked > nominal:
 		quota.BorrowingLimit = &resource.Quantity{}
 	case divided:
-		quota.BorrowingLimit = new(Quantity(name, allotted))
+		quota.BorrowingLimit = new(resources.Quantity(name, allotted))
 	case capped:
 		quota.BorrowingLimit = &limit
 	}
 	return quota
 }
 
+// Borrowing returns a flavor's limit on borrowing a resource, which is nil for none, and how much Kueue says is borrowed.
+func (q *ClusterQueue) Borrowing(flavor, name string) (limit *resource.Quantity, borrowed resource.Quantity) {
+	for _, group := range q.Spec.ResourceGroups {
+		for _, f := range group.Flavors {
+			for _, r := range f.Resources {
+				if f.Name == flavor && r.Name == name {
+					limit = r.BorrowingLimit
+				}
+			}
+		}
+	}
+	for _, f := range q.Status.FlavorsUsage {
+		for _, r := range f.Resources {
+			if f.Name == flavor && r.Name == name {
+				borrowed = r.Borrowed
+			}
+		}
+	}
+	return limit, borrowed
+}
+
+// Observed reports whether Kueue goes by the queue's present spec.
+func (q *ClusterQueue) Observed() bool {
+	active := meta.FindStatusCondition(q.Status.Conditions, "Active")
+	return active != nil && active.ObservedGeneration == q.Generation
+}
+
 // describe is for researchers, who cannot read the option.
 func (q *Queue) describe() string {
 	var parts []string
-	for _, name := range q.resources() {
+	for _, name := range q.Resources() {
 		amount := new(q.Quota[name]).String()
 		if len(q.Types[name]) > 0 {
 			var types []string
@@ -190,7 +214,7 @@ func (q *Queue) describe() string {
 // totals sums each resource's quota over its types.
 func (q *Queue) totals() Amounts {
 	totals := Amounts{}
-	for _, name := range q.resources() {
+	for _, name := range q.Resources() {
 		totals.add(name, q.Quota[name])
 		for _, t := range q.Types[name] {
 			totals.add(name, t.Amount)

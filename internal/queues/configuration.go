@@ -38,27 +38,43 @@ type configuration struct {
 	Integrations     map[string][]string       `json:"integrations"`
 	PodsReady        map[string]string         `json:"waitForPodsReady"`
 	FairSharing      map[string][]string       `json:"fairSharing,omitempty"`
-	Turns            *turns                    `json:"admissionFairSharing,omitempty"`
+	UsageOrder       *admissionFairSharing     `json:"admissionFairSharing,omitempty"`
 }
 
-// turns orders the namespaces of a queue by what they have used.
-type turns struct {
+// admissionFairSharing orders the namespaces of a queue by what they have used.
+type admissionFairSharing struct {
 	HalfLife string             `json:"usageHalfLifeTime"`
 	Interval string             `json:"usageSamplingInterval"`
 	Weights  map[string]float64 `json:"resourceWeights"`
 }
 
-// turns counts GPUs. Left at Kueue's weight of 1, each byte of memory would count as much.
-func (s Spec) turns() *turns {
-	t := &turns{"1h", "30s", map[string]float64{"cpu": 0.01, "pods": 0.001, "memory": 0, "ephemeral-storage": 0}}
+// usageWeights count GPUs. Left at Kueue's weight of 1, each byte of memory would count as much.
+func (s Spec) usageWeights() map[string]float64 {
+	weights := map[string]float64{"cpu": 0.01, "pods": 0.001, "memory": 0, "ephemeral-storage": 0}
 	for _, q := range s.Queues {
-		for _, name := range q.resources() {
+		for _, name := range q.Resources() {
 			if strings.HasPrefix(name, "hugepages-") {
-				t.Weights[name] = 0
+				weights[name] = 0
 			}
 		}
 	}
-	return t
+	return weights
+}
+
+// RecentUsage is the figure by which Kueue orders a queue's namespaces, the lowest first. It is 0 without weights.
+func (s Spec) RecentUsage(local *LocalQueue) (usage float64) {
+	if !s.Weighted() {
+		return 0
+	}
+	weights := s.usageWeights()
+	for name, amount := range local.Status.FairSharing.AdmissionFairSharingStatus.ConsumedResources {
+		weight, set := weights[string(name)]
+		if !set {
+			weight = 1
+		}
+		usage += weight * amount.AsApproximateFloat64()
+	}
+	return usage
 }
 
 type metrics struct {
@@ -98,30 +114,36 @@ func (in Installation) Configuration() ([]byte, error) {
 		},
 	}
 	if in.Spec.Weighted() {
-		c.FairSharing, c.Turns = map[string][]string{"preemptionStrategies": {"LessThanOrEqualToFinalShare", "LessThanInitialShare"}}, in.Spec.turns()
+		c.FairSharing = map[string][]string{"preemptionStrategies": {"LessThanOrEqualToFinalShare", "LessThanInitialShare"}}
+		c.UsageOrder = &admissionFairSharing{HalfLife: "1h", Interval: "30s", Weights: in.Spec.usageWeights()}
 	}
 	return json.MarshalIndent(c, "", "  ")
 }
 
-// A Lack is a setting that the charm counts on, with what happens without it.
-type Lack struct{ Setting, Consequence string }
+// A MissingSetting is one that the charm counts on, with what happens without it.
+type MissingSetting struct{ Setting, Consequence string }
 
-// Lacks checks the configuration of someone else's Kueue, given all the values in it.
-func Lacks(values []string, kinds []kube.Kind, s Spec) (lacks []Lack) {
+// Integrates reports whether someone else's Kueue queues a kind, given all the values in its configuration.
+func Integrates(values []string, kind kube.Kind) bool {
+	return slices.Contains(values, framework(kind))
+}
+
+// MissingSettings checks the configuration of someone else's Kueue, given all the values in it.
+func MissingSettings(values []string, kinds []kube.Kind, s Spec) (missing []MissingSetting) {
 	var frameworks []string
 	for _, kind := range kinds {
-		if !slices.Contains(values, framework(kind)) {
+		if !Integrates(values, kind) {
 			frameworks = append(frameworks, framework(kind))
 		}
 	}
 	if len(frameworks) > 0 {
-		lacks = append(lacks, Lack{strings.Join(frameworks, ", "), "those jobs pass by every quota"})
+		missing = append(missing, MissingSetting{strings.Join(frameworks, ", "), "those jobs pass by every quota"})
 	}
 	if len(s.Queues) > 0 && !slices.Contains(values, ignoreUndeclared) {
-		lacks = append(lacks, Lack{ignoreUndeclared, "a job waits for ever if it requests a resource that its quota does not name"})
+		missing = append(missing, MissingSetting{ignoreUndeclared, "a job waits for ever if it requests a resource that its quota does not name"})
 	}
 	if s.Weighted() && !slices.Contains(values, "LessThanOrEqualToFinalShare") && !slices.Contains(values, "LessThanInitialShare") {
-		lacks = append(lacks, Lack{"fairSharing", "weights have no effect"})
+		missing = append(missing, MissingSetting{"fairSharing", "weights have no effect"})
 	}
-	return lacks
+	return missing
 }

@@ -5,29 +5,65 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/input"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/resources"
 )
 
-// A Node is what quotas are compared with.
+// A Node is what quotas and jobs are compared with.
 type Node struct {
+	Name        string
 	Labels      map[string]string
-	Allocatable corev1.ResourceList
+	Allocatable resources.Amounts
+	Taints      []corev1.Taint
+	// Schedulable is false for one that is cordoned or not ready.
+	Schedulable bool
+	// UnreachableSince is zero unless its heartbeats have stopped.
+	UnreachableSince time.Time
+}
+
+// A StoredNode is the part of a node that is decoded.
+type StoredNode struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Unschedulable bool
+		Taints        []corev1.Taint
+	}
+	Status struct {
+		Allocatable corev1.ResourceList
+		// A node's conditions have the same fields as a pod's.
+		Conditions []corev1.PodCondition
+	}
+}
+
+// Node returns what is kept of it.
+func (n *StoredNode) Node() *Node {
+	ready := slices.ContainsFunc(n.Status.Conditions, func(c corev1.PodCondition) bool {
+		return string(c.Type) == string(corev1.NodeReady) && c.Status == corev1.ConditionTrue
+	})
+	node := &Node{
+		Name:        n.Name,
+		Labels:      n.Labels,
+		Allocatable: resources.Of(n.Status.Allocatable),
+		Taints:      n.Spec.Taints,
+		Schedulable: ready && !n.Spec.Unschedulable,
+	}
+	node.UnreachableSince, _ = kube.UnreachableSince(n.Status.Conditions)
+	return node
 }
 
 // ReadNodes pages through them.
-func ReadNodes(ctx context.Context, client *kube.Client) (nodes []Node, err error) {
-	type node struct {
-		Metadata struct{ Labels map[string]string }
-		Status   struct{ Allocatable corev1.ResourceList }
-	}
-	err = kube.Search(ctx, client, kube.Node, kube.Selector{}, func(n *node) error {
-		nodes = append(nodes, Node{n.Metadata.Labels, n.Status.Allocatable})
+func ReadNodes(ctx context.Context, client *kube.Client) (nodes []*Node, err error) {
+	err = kube.Search(ctx, client, kube.Node, kube.Selector{}, func(n *StoredNode) error {
+		nodes = append(nodes, n.Node())
 		return nil
 	})
 	return nodes, err
@@ -55,31 +91,33 @@ const (
 )
 
 // Mismatches names each resource and type once, with the first queue that has it wrong.
-func (s Spec) Mismatches(nodes []Node) (found []Mismatch) {
-	// totals is by resource, and by resource and type.
-	totals, types := map[[2]string]int64{}, map[string][]string{}
+func (s Spec) Mismatches(nodes []*Node) (found []Mismatch) {
+	totals := map[Pool]int64{}
+	// types has, by resource, those of the nodes that have it.
+	types := map[string]sets.Set[string]{}
 	for _, node := range nodes {
-		for key, amount := range node.Allocatable {
-			if name, gpuType := string(key), node.Labels[s.TypeLabel]; !amount.IsZero() {
-				known := types[name]
-				if totals[[2]string{name}] += Units(name, amount); gpuType != "" {
-					totals[[2]string{name, gpuType}] += Units(name, amount)
-					addTo(&known, gpuType)
-				}
-				types[name] = known
+		gpuType := node.Labels[s.TypeLabel]
+		for name, amount := range node.Allocatable {
+			totals[Pool{Resource: name}] += amount
+			if types[name] == nil {
+				types[name] = sets.New[string]()
+			}
+			if gpuType != "" {
+				totals[Pool{name, gpuType}] += amount
+				types[name].Insert(gpuType)
 			}
 		}
 	}
 	check := func(m Mismatch, quota resource.Quantity) {
-		amount, total := Units(m.Resource, quota), totals[[2]string{m.Resource, m.Type}]
+		amount, total := resources.Units(m.Resource, quota), totals[Pool{m.Resource, m.Type}]
 		switch _, exists := types[m.Resource]; {
 		case !exists:
-			alike := slices.DeleteFunc(slices.Sorted(maps.Keys(types)), func(name string) bool { return isExtended(m.Resource) && !isExtended(name) })
+			alike := slices.DeleteFunc(slices.Sorted(maps.Keys(types)), func(name string) bool { return resources.IsExtended(m.Resource) && !resources.IsExtended(name) })
 			m.Type, m.Existing = "", strings.Fields(input.Nearest(m.Resource, alike))
 		case total == 0:
-			m.Label, m.Existing = s.TypeLabel, types[m.Resource]
+			m.Label, m.Existing = s.TypeLabel, sets.List(types[m.Resource])
 		case amount > tooLarge*total || amount > 0 && amount < total/tooSmall && m.Resource != "cpu":
-			m.Quota, m.Total = quota.String(), new(Quantity(m.Resource, total)).String()
+			m.Quota, m.Total = quota.String(), new(resources.Quantity(m.Resource, total)).String()
 		default:
 			return
 		}
@@ -88,7 +126,7 @@ func (s Spec) Mismatches(nodes []Node) (found []Mismatch) {
 		}
 	}
 	for _, q := range s.Queues {
-		for _, name := range q.resources() {
+		for _, name := range q.Resources() {
 			if quota, untyped := q.Quota[name]; untyped {
 				check(Mismatch{Queue: q.Name, Resource: name}, quota)
 			}
@@ -101,11 +139,10 @@ func (s Spec) Mismatches(nodes []Node) (found []Mismatch) {
 }
 
 // missingLevels matters because Kueue places no job on a node that lacks one.
-func (s Spec) missingLevels(nodes []Node) (found []Mismatch) {
+func (s Spec) missingLevels(nodes []*Node) (found []Mismatch) {
 	for _, label := range s.Levels {
 		for _, node := range nodes {
-			hasGPUs := slices.ContainsFunc(slices.Collect(maps.Keys(node.Allocatable)), func(name corev1.ResourceName) bool { return gpu.Is(string(name)) })
-			if _, has := node.Labels[label]; hasGPUs && !has {
+			if _, has := node.Labels[label]; !has && gpu.Of(node.Allocatable) != (gpu.Count{}) {
 				found = append(found, Mismatch{Label: label, Existing: []string{input.Nearest(label, slices.Sorted(maps.Keys(node.Labels)))}})
 				break
 			}

@@ -46,14 +46,6 @@ func CanQueue(job kube.Kind) bool { return job.Name != "MPIJob" }
 // framework is the name of a kind's integration.
 func framework(job kube.Kind) string { return job.Group + "/" + strings.ToLower(job.Name) }
 
-// ImmutableField returns the field of a kind that takes a new object to change, if it has one.
-func ImmutableField(kind kube.Kind) string {
-	if kind == LocalQueueKind {
-		return "spec.clusterQueue"
-	}
-	return ""
-}
-
 // A header starts each of Kueue's objects. The types here have only the fields that the charm uses.
 type header struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
@@ -26,7 +27,8 @@ type Spec struct {
 	Levels []string
 }
 
-func (s Spec) places() bool { return len(s.Levels) > 0 }
+// Places reports whether Kueue picks each pod's node.
+func (s Spec) Places() bool { return len(s.Levels) > 0 }
 
 // Packs reports whether there are racks, or their like, to pack jobs into.
 func (s Spec) Packs() bool { return len(s.Levels) > 1 }
@@ -38,32 +40,52 @@ func (s Spec) Weighted() bool {
 
 func isPattern(namespace string) bool { return strings.Contains(namespace, "*") }
 
-// Members maps the namespaces that exist to the names of their queues.
-type Members map[string]string
-
-// Members gives each namespace to the queue that names it, or else to the one
-// with the longest pattern for it. No pattern takes a namespace that has a queue of its own.
-func (s Spec) Members(namespaces, withOwnQueue []string) Members {
-	type claim struct{ pattern, queue string }
-	named := map[string]string{}
-	var patterns []claim
-	for _, q := range s.Queues {
-		for _, name := range q.Namespaces {
-			if named[name] = q.Name; isPattern(name) {
-				patterns = append(patterns, claim{name, q.Name})
+// QueueOf returns the queue that names a namespace, or else the one with the longest pattern for it, or nil.
+// No pattern takes a namespace that has a default LocalQueue of its own.
+func (s Spec) QueueOf(namespace string, hasOwnQueue bool) *Queue {
+	var best *Queue
+	mostLetters := -1
+	for i := range s.Queues {
+		for _, pattern := range s.Queues[i].Namespaces {
+			if pattern == namespace {
+				return &s.Queues[i]
+			}
+			letters := len(pattern) - strings.Count(pattern, "*")
+			if !isPattern(pattern) || letters <= mostLetters {
+				continue
+			}
+			if matches, _ := path.Match(pattern, namespace); matches {
+				best = &s.Queues[i]
+				mostLetters = letters
 			}
 		}
 	}
-	letters := func(c claim) int { return len(c.pattern) - strings.Count(c.pattern, "*") }
-	slices.SortStableFunc(patterns, func(a, b claim) int { return letters(b) - letters(a) })
+	if hasOwnQueue || slices.Contains(s.Exempt, namespace) {
+		return nil
+	}
+	return best
+}
+
+// NamespacePattern is a regular expression for the namespaces that some queue names or matches.
+func (s Spec) NamespacePattern() string {
+	var patterns []string
+	for _, q := range s.Queues {
+		for _, name := range q.Namespaces {
+			patterns = append(patterns, strings.ReplaceAll(name, "*", ".*"))
+		}
+	}
+	return "^(" + strings.Join(patterns, "|") + ")$"
+}
+
+// Members maps the namespaces that exist to the names of their queues.
+type Members map[string]string
+
+// Members gives each namespace its QueueOf.
+func (s Spec) Members(namespaces, withOwnQueue []string) Members {
 	members := Members{}
 	for _, namespace := range namespaces {
-		if queue := named[namespace]; queue != "" {
-			members[namespace] = queue
-		} else if !slices.Contains(s.Exempt, namespace) && !slices.Contains(withOwnQueue, namespace) {
-			if i := slices.IndexFunc(patterns, func(c claim) bool { matches, _ := path.Match(c.pattern, namespace); return matches }); i >= 0 {
-				members[namespace] = patterns[i].queue
-			}
+		if q := s.QueueOf(namespace, slices.Contains(withOwnQueue, namespace)); q != nil {
+			members[namespace] = q.Name
 		}
 	}
 	return members
@@ -104,11 +126,11 @@ func (s Spec) flavor(resource, gpuType string) flavor {
 	f := flavor{resource: resource, gpuType: gpuType, levels: s.Levels}
 	label := ""
 	switch {
-	case resource == "" && !s.places():
+	case resource == "" && !s.Places():
 		return flavor{name: s.App}
 	case resource == "":
 		// Nodes without GPUs need not be in a rack.
-		f.levels = []string{nodeLevel}
+		f.levels = []string{NodeLevel}
 	case gpuType != "":
 		label = s.TypeLabel
 	}
@@ -149,17 +171,17 @@ type share struct {
 func (s Spec) layout(q *Queue) layout {
 	l := layout{Queue: q, quotas: map[string][]share{}, groups: []group{{flavors: []flavor{s.flavor("", "")}}}}
 	var general []string
-	for _, name := range q.resources() {
+	for _, name := range q.Resources() {
 		for _, t := range q.Types[name] {
 			l.quotas[name] = append(l.quotas[name], share{s.flavor(name, t.Type), t.Amount})
 		}
-		if amount, untyped := q.Quota[name]; untyped && s.places() && gpu.Is(name) {
+		if amount, untyped := q.Quota[name]; untyped && s.Places() && gpu.Is(name) {
 			l.quotas[name] = []share{{s.flavor(name, ""), amount}}
 		} else if untyped {
 			general = append(general, name)
 			continue
 		}
-		if !s.places() {
+		if !s.Places() {
 			l.groups = append(l.groups, group{})
 		}
 		last := &l.groups[len(l.groups)-1]
@@ -169,25 +191,22 @@ func (s Spec) layout(q *Queue) layout {
 		}
 	}
 	first := &l.groups[0]
+	if s.Places() {
+		// Kueue finds no node for a pod that requests nothing. On this flavor, the scheduler places it.
+		first.flavors = append(first.flavors, flavor{name: s.App})
+	}
 	for _, name := range general {
 		for _, f := range first.flavors {
 			l.quotas[name] = append(l.quotas[name], share{f, q.Quota[name]})
 		}
 	}
 	// Kueue never admits a pod that requests nothing which its queue covers, such as a master without GPUs.
-	if first.resources = append(first.resources, general...); l.quotas["pods"] == nil && len(first.resources) < maxResources {
+	first.resources = append(first.resources, general...)
+	if l.quotas["pods"] == nil && len(first.resources) < maxResources {
 		first.resources = append(first.resources, "pods")
 	}
 	slices.Sort(first.resources)
 	return l
-}
-
-// typed reports whether a resource's quotas are each for a type. Otherwise, several are copies of one.
-func (l layout) typed(name string) bool { return len(l.Types[name]) > 0 }
-
-// onGPUFlavor reports whether a resource has flavors of its own.
-func (l layout) onGPUFlavor(name string) bool {
-	return len(l.quotas[name]) > 0 && l.quotas[name][0].resource == name
 }
 
 func (s Spec) layouts() map[string]layout {
@@ -198,11 +217,48 @@ func (s Spec) layouts() map[string]layout {
 	return all
 }
 
-// LayoutDigests change when a queue's jobs would be booked under other names than before.
-func (s Spec) LayoutDigests(members Members) map[string]string {
-	digests, namespaces := map[string]string{}, members.byQueue()
-	for name, l := range s.layouts() {
-		digests[name] = kube.Digest(fmt.Sprint(l.groups, namespaces[name]))
+// LayoutDigest changes when a queue's jobs would be admitted under other flavors than before.
+func (s Spec) LayoutDigest(q *Queue) string { return kube.Digest(fmt.Sprint(s.layout(q).groups)) }
+
+// Flavors returns those on which a queue has a quota of each pool. Several hold copies of one quota.
+func (s Spec) Flavors(q *Queue) map[Pool][]string {
+	flavors := map[Pool][]string{}
+	for name, shares := range s.layout(q).quotas {
+		for _, own := range shares {
+			pool := own.pool(name)
+			flavors[pool] = append(flavors[pool], own.name)
+		}
 	}
-	return digests
+	return flavors
+}
+
+// FlavorNames returns the flavors of every queue.
+func (s Spec) FlavorNames() sets.Set[string] {
+	names := sets.New[string]()
+	for _, l := range s.layouts() {
+		for _, g := range l.groups {
+			for _, f := range g.flavors {
+				names.Insert(f.name)
+			}
+		}
+	}
+	return names
+}
+
+// HasCopies reports whether a queue repeats a quota on several flavors, so that Kueue alone would exceed it.
+func (s Spec) HasCopies(q *Queue) bool {
+	for _, flavors := range s.Flavors(q) {
+		if len(flavors) > 1 {
+			return true
+		}
+	}
+	return false
+}
+
+// pool returns the one that a resource on this flavor counts towards.
+func (f flavor) pool(name string) Pool {
+	if f.resource == name {
+		return Pool{name, f.gpuType}
+	}
+	return Pool{Resource: name}
 }

@@ -12,7 +12,8 @@ import (
 	"example.com/training-operator/internal/kube"
 )
 
-type resourceFlavor struct {
+// A Flavor is a ResourceFlavor.
+type Flavor struct {
 	header
 	Spec struct {
 		NodeLabels   map[string]string   `json:"nodeLabels,omitempty"`
@@ -32,14 +33,22 @@ type level struct {
 	NodeLabel string `json:"nodeLabel"`
 }
 
-type localQueue struct {
+// A LocalQueue leads a namespace's jobs to a ClusterQueue.
+type LocalQueue struct {
 	header
 	Spec struct {
 		ClusterQueue string `json:"clusterQueue"`
+		StopPolicy   string `json:"stopPolicy,omitempty"`
 	} `json:"spec"`
+	Status struct {
+		FairSharing struct {
+			AdmissionFairSharingStatus struct{ ConsumedResources corev1.ResourceList }
+		}
+	} `json:"status,omitzero"`
 }
 
-type priorityClass struct {
+// A PriorityClass is a WorkloadPriorityClass.
+type PriorityClass struct {
 	header
 	Value       int    `json:"value"`
 	Description string `json:"description"`
@@ -48,61 +57,57 @@ type priorityClass struct {
 // DefaultQueue is the name of the LocalQueue that takes the jobs which name none.
 const DefaultQueue = "default"
 
-// unlimitedQueue takes the jobs of namespaces that have left their queue. No entry can have a name with a dot.
-func (s Spec) unlimitedQueue() string { return s.App + ".no-quota" }
+// UnlimitedQueue takes the jobs of namespaces that have left their queue. No entry can have a name with a dot.
+func (s Spec) UnlimitedQueue() string { return s.App + ".no-quota" }
 
 // Obsolete returns those of the ClusterQueues that no entry has any more.
 func (s Spec) Obsolete(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return name == s.unlimitedQueue() || slices.ContainsFunc(s.Queues, func(q Queue) bool { return q.Name == name })
+		return name == s.UnlimitedQueue() || slices.ContainsFunc(s.Queues, func(q Queue) bool { return q.Name == name })
 	})
 }
 
-// Objects returns what an application applies. The queues in switching admit nothing for the moment.
-func (s Spec) Objects(members Members, a Adjustments, switching []string) ([]*unstructured.Unstructured, error) {
-	objects := map[kube.Ref]metav1.Object{}
-	digests, namespaces := s.LayoutDigests(members), members.byQueue()
-	addQueue := func(l layout, namespaces []string) *ClusterQueue {
-		cq := s.clusterQueue(l, namespaces, a.Queues[l.Name])
-		objects[ClusterQueueKind.Ref("", l.Name)] = cq
-		for _, g := range l.groups {
-			for _, f := range g.flavors {
-				s.addFlavor(objects, f)
-			}
-		}
-		for _, namespace := range namespaces {
-			ref := LocalQueueKind.Ref(namespace, DefaultQueue)
-			local := &localQueue{header: headerOf(ref)}
-			objects[ref], local.Spec.ClusterQueue = local, l.Name
-		}
-		return cq
+// Priorities returns the classes that come with the queues.
+func Priorities() []PriorityClass {
+	class := func(name string, value int, description string) PriorityClass {
+		return PriorityClass{headerOf(PriorityClassKind.Ref("", name)), value, description}
 	}
+	return []PriorityClass{
+		class("low", -100, "Starts after jobs that name no priority."),
+		class("normal", 0, "The same as naming no priority."),
+		class("default", 0, "Kueue gives this to jobs that name no priority, so that their pods' own does not count."),
+		class("high", 100, "Starts before other waiting jobs, and stops none."),
+	}
+}
+
+// An objectSet holds each object once.
+type objectSet map[kube.Ref]metav1.Object
+
+// Objects returns what the manager applies. The queues in switching admit nothing for the moment.
+func (s Spec) Objects(members Members, a Adjustments, switching []string) ([]*unstructured.Unstructured, error) {
+	objects := objectSet{}
+	namespaces := members.byQueue()
 	for name, l := range s.layouts() {
-		cq := addQueue(l, namespaces[name])
-		if cq.Annotations[LayoutAnnotation] = digests[name]; slices.Contains(switching, name) {
-			cq.Annotations[SwitchingAnnotation], cq.Spec.StopPolicy = "true", hold
+		cq := s.addQueue(objects, l, namespaces[name], a.Queues[name])
+		cq.Annotations[LayoutAnnotation] = s.LayoutDigest(l.Queue)
+		if slices.Contains(switching, name) {
+			cq.Annotations[SwitchingAnnotation] = "true"
+			cq.Spec.StopPolicy = hold
 		}
 	}
 	if len(a.Unqueued) > 0 {
-		addQueue(Spec{App: s.App}.layout(&Queue{Name: s.unlimitedQueue()}), a.Unqueued)
+		s.addQueue(objects, Spec{App: s.App}.layout(&Queue{Name: s.UnlimitedQueue()}), a.Unqueued, Adjustment{})
 	}
 	for _, name := range a.Retired {
-		if objects[ClusterQueueKind.Ref("", name)] != nil {
-			continue
+		if ref := ClusterQueueKind.Ref("", name); objects[ref] == nil {
+			// With no quota it lends none, and Kueue goes on knowing which nodes its jobs fill.
+			objects[ref] = s.clusterQueue(layout{Queue: &Queue{Name: name, Hold: true}}, nil, Adjustment{})
 		}
-		// With no quota it lends none, and Kueue goes on knowing which nodes its jobs fill.
-		cq := s.clusterQueue(layout{Queue: &Queue{Name: name, Hold: true}}, nil, Adjustment{})
-		objects[ClusterQueueKind.Ref("", name)] = cq
 	}
 	if len(objects) == 0 {
 		return nil, nil
 	}
-	for _, class := range []priorityClass{
-		{headerOf(PriorityClassKind.Ref("", "low")), -100, "Starts after jobs that name no priority."},
-		{headerOf(PriorityClassKind.Ref("", "normal")), 0, "The same as naming no priority."},
-		{headerOf(PriorityClassKind.Ref("", "default")), 0, "Kueue gives this to jobs that name no priority, so that their pods' own does not count."},
-		{headerOf(PriorityClassKind.Ref("", "high")), 100, "Starts before other waiting jobs, and stops none."},
-	} {
+	for _, class := range Priorities() {
 		objects[PriorityClassKind.Ref("", class.Name)] = &class
 	}
 	var ordered []metav1.Object
@@ -117,15 +122,34 @@ func (s Spec) Objects(members Members, a Adjustments, switching []string) ([]*un
 	return contents, err
 }
 
-func (s Spec) addFlavor(objects map[kube.Ref]metav1.Object, f flavor) {
+func (s Spec) addQueue(objects objectSet, l layout, namespaces []string, a Adjustment) *ClusterQueue {
+	cq := s.clusterQueue(l, namespaces, a)
+	objects[ClusterQueueKind.Ref("", l.Name)] = cq
+	for _, g := range l.groups {
+		for _, f := range g.flavors {
+			s.addFlavor(objects, f)
+		}
+	}
+	for _, namespace := range namespaces {
+		ref := LocalQueueKind.Ref(namespace, DefaultQueue)
+		local := &LocalQueue{header: headerOf(ref)}
+		local.Spec.ClusterQueue = l.Name
+		objects[ref] = local
+	}
+	return cq
+}
+
+func (s Spec) addFlavor(objects objectSet, f flavor) {
 	ref := FlavorKind.Ref("", f.name)
-	object := &resourceFlavor{header: headerOf(ref)}
-	if objects[ref] = object; f.resource != "" {
+	object := &Flavor{header: headerOf(ref)}
+	objects[ref] = object
+	if f.resource != "" {
 		object.Spec.Tolerations = []corev1.Toleration{{Key: f.resource, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	}
 	if f.levels != nil {
 		// A flavor with a topology must select nodes by some label.
-		object.Spec.TopologyName, object.Spec.NodeLabels = s.topologyName(f.levels), map[string]string{corev1.LabelOSStable: "linux"}
+		object.Spec.NodeLabels = map[string]string{corev1.LabelOSStable: "linux"}
+		object.Spec.TopologyName = s.topologyName(f.levels)
 		ref := TopologyKind.Ref("", object.Spec.TopologyName)
 		t := &topology{header: headerOf(ref)}
 		for _, label := range f.levels {

@@ -108,29 +108,29 @@ func (q *Queue) read(node yaml.Node) error {
 const (
 	maxResources      = 64
 	maxTypedResources = 15
-	maxFlavors        = 63
+	maxFlavors        = 62
 )
 
 func (q *Queue) check() error {
-	resources := q.resources()
+	named := q.Resources()
 	switch {
 	case len(q.Namespaces) == 0:
 		return errors.New("namespaces names none")
-	case len(resources) == 0 || len(resources) > maxResources:
+	case len(named) == 0 || len(named) > maxResources:
 		return fmt.Errorf("quota does not name from 1 to %d resources", maxResources)
 	case len(q.Types) > maxTypedResources || len(slices.Concat(slices.Collect(maps.Values(q.Types))...)) > maxFlavors:
 		return fmt.Errorf("quota has more than %d types, or types for more than %d resources", maxFlavors, maxTypedResources)
 	}
 	for _, name := range slices.Sorted(maps.Keys(q.BorrowCaps)) {
-		if !slices.Contains(resources, name) {
-			return fmt.Errorf("borrow caps %s, which quota does not name (did you mean %s?)", input.Quote(name), input.Nearest(name, resources))
+		if !slices.Contains(named, name) {
+			return fmt.Errorf("borrow caps %s, which quota does not name (did you mean %s?)", input.Quote(name), input.Nearest(name, named))
 		}
 	}
 	return nil
 }
 
-// resources returns all that the quota names, in order.
-func (q *Queue) resources() []string {
+// Resources returns all that the quota names, in order.
+func (q *Queue) Resources() []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(q.Quota)), maps.Keys(q.Types))
 	slices.Sort(names)
 	return names
@@ -190,7 +190,7 @@ func (q *Queue) readMaxTime(node yaml.Node) (err error) {
 // The node labels that placement and gpu-type-label go by unless they say otherwise.
 const (
 	DefaultTypeLabel = "nvidia.com/gpu.product"
-	nodeLevel        = "kubernetes.io/hostname"
+	NodeLevel        = "kubernetes.io/hostname"
 	maxLevels        = 16
 )
 
@@ -198,22 +198,22 @@ const (
 func Levels(words []string) (levels []string, err error) {
 	for i, word := range words {
 		if strings.EqualFold(word, "node") || strings.EqualFold(word, "nodes") {
-			word = nodeLevel
+			word = NodeLevel
 		}
 		switch {
 		case len(validation.IsQualifiedName(word)) > 0:
 			return nil, fmt.Errorf("%s is not the key of a label", input.Quote(word))
 		case slices.Contains(levels, word):
 			return nil, fmt.Errorf("%s is given twice", words[i])
-		case word == nodeLevel && i < len(words)-1:
+		case word == NodeLevel && i < len(words)-1:
 			return nil, fmt.Errorf("%s is the narrowest, and must come last", words[i])
-		case i >= maxLevels-1 && word != nodeLevel:
+		case i >= maxLevels-1 && word != NodeLevel:
 			return nil, fmt.Errorf("it has more than %d levels", maxLevels)
 		}
 		levels = append(levels, word)
 	}
-	if len(levels) > 0 && !slices.Contains(levels, nodeLevel) {
-		levels = append(levels, nodeLevel)
+	if len(levels) > 0 && !slices.Contains(levels, NodeLevel) {
+		levels = append(levels, NodeLevel)
 	}
 	return levels, nil
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"example.com/training-operator/internal/input"
+	"example.com/training-operator/internal/resources"
 )
 
 // This file reads the keys quota and borrow of a queue.
@@ -36,13 +37,11 @@ func (q *Queue) readQuota(node yaml.Node) error {
 	return nil
 }
 
-func isExtended(name string) bool { return strings.Contains(name, "/") }
-
 // isResource refuses what no node can have, since a misspelt resource would leave the real one unlimited.
 func isResource(name string) bool {
 	builtin := slices.Contains([]string{"cpu", "memory", "ephemeral-storage", "pods"}, name) || strings.HasPrefix(name, "hugepages-")
 	ofResourceQuota := strings.HasPrefix(name, "requests.") || strings.HasPrefix(name, "limits.")
-	return len(validation.IsQualifiedName(name)) == 0 && (builtin || isExtended(name)) && !ofResourceQuota
+	return len(validation.IsQualifiedName(name)) == 0 && (builtin || resources.IsExtended(name)) && !ofResourceQuota
 }
 
 func readTypes(name string, node yaml.Node) (types []TypeQuota, err error) {
@@ -50,7 +49,7 @@ func readTypes(name string, node yaml.Node) (types []TypeQuota, err error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("among the types of %s, %w", name, err)
-	case !isExtended(name):
+	case !resources.IsExtended(name):
 		return nil, fmt.Errorf("%s has no types, so give it one quantity", name)
 	case len(keys) == 0:
 		return nil, fmt.Errorf("%s names no type; give it types or one number", name)
@@ -74,7 +73,7 @@ func readAmount(name, what string, node yaml.Node) (resource.Quantity, error) {
 		return amount, fmt.Errorf("%s, %s, is not a quantity; write digits, such as 8, 500m or 256Gi", what, input.Quote(node.Value))
 	}
 	// Kubernetes rounds 1.2Ti up to whole bytes too, but gives out only whole devices.
-	if name != "cpu" && !amount.RoundUp(0) && (isExtended(name) || name == "pods") {
+	if name != "cpu" && !amount.RoundUp(0) && (resources.IsExtended(name) || name == "pods") {
 		return amount, fmt.Errorf("%s, %s, is a fraction; give a whole number", what, input.Quote(node.Value))
 	}
 	return amount, nil
@@ -101,27 +100,4 @@ func (q *Queue) readBorrow(node yaml.Node) error {
 		}
 	}
 	return nil
-}
-
-// Units are what Kueue counts in: thousandths of a cpu, and whole ones of the rest.
-func Units(name string, amount resource.Quantity) int64 {
-	const most = 1 << 52
-	switch {
-	case amount.CmpInt64(most) > 0:
-		return most
-	case name == "cpu":
-		return min(amount.MilliValue(), most)
-	}
-	return amount.Value()
-}
-
-// Quantity is the reverse of Units.
-func Quantity(name string, units int64) resource.Quantity {
-	switch {
-	case name == "cpu":
-		return *resource.NewMilliQuantity(units, resource.DecimalSI)
-	case isExtended(name) || name == "pods":
-		return *resource.NewQuantity(units, resource.DecimalSI)
-	}
-	return *resource.NewQuantity(units, resource.BinarySI)
 }

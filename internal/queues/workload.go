@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
-	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
 )
 
@@ -29,103 +28,45 @@ type Workload struct {
 		MaximumExecutionTimeSeconds int64
 	}
 	Status struct {
-		Conditions []metav1.Condition
-		Admission  *struct {
-			ClusterQueue      string
-			PodSetAssignments []struct{ Flavors map[string]string }
-		}
+		Conditions                          []metav1.Condition
+		Admission                           *Admission
 		AccumulatedPastExecutionTimeSeconds int64
 	}
 }
 
-// A PodSet is one role of a job.
-type PodSet struct {
-	Name  string
-	Count int64
-	// Requests are each pod's, in Kueue's units.
-	Requests     map[string]int64
-	NodeSelector map[string]string
-
-	topology topologyRequest
-	// annotated is set if the job's owner has asked for a topology.
-	annotated bool
-	// empty is set if its pods request nothing.
-	empty bool
+// An Admission is the quota that Kueue has reserved for a Workload.
+type Admission struct {
+	ClusterQueue      string
+	PodSetAssignments []Assignment
 }
 
-type container struct {
-	RestartPolicy corev1.ContainerRestartPolicy
-	Resources     struct{ Requests, Limits corev1.ResourceList }
+// An Assignment is one pod set's share of an admission. They are not in the order of the pod sets.
+type Assignment struct {
+	Name string
+	// Flavors is by resource.
+	Flavors       map[string]string
+	ResourceUsage corev1.ResourceList
 }
 
-// UnmarshalJSON keeps little of the pod's template, as the watcher holds thousands.
-func (p *PodSet) UnmarshalJSON(data []byte) error {
-	var stored struct {
-		Name            string
-		Count           int64
-		TopologyRequest topologyRequest
-		Template        struct {
-			Metadata struct{ Annotations map[string]string }
-			Spec     struct {
-				NodeSelector               map[string]string
-				Overhead                   corev1.ResourceList
-				Containers, InitContainers []container
-			}
+// AssignmentOf is empty unless the Workload has an admission.
+func (w *Workload) AssignmentOf(podSet string) Assignment {
+	if w.Status.Admission == nil {
+		return Assignment{}
+	}
+	for _, assignment := range w.Status.Admission.PodSetAssignments {
+		if assignment.Name == podSet {
+			return assignment
 		}
 	}
-	err := json.Unmarshal(data, &stored)
-	pod := stored.Template.Spec
-	*p = PodSet{Name: stored.Name, Count: stored.Count, Requests: map[string]int64{"pods": 1}, NodeSelector: pod.NodeSelector, topology: stored.TopologyRequest}
-	for key := range stored.Template.Metadata.Annotations {
-		p.annotated = p.annotated || strings.HasPrefix(key, "kueue.x-k8s.io/podset-")
-	}
-	for i, c := range slices.Concat(pod.Containers, pod.InitContainers) {
-		// A limit stands for the request that is missing.
-		requests := corev1.ResourceList{}
-		maps.Copy(requests, c.Resources.Limits)
-		maps.Copy(requests, c.Resources.Requests)
-		for key, amount := range requests {
-			if name := string(key); i < len(pod.Containers) || c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-				p.Requests[name] += Units(name, amount)
-			} else {
-				p.Requests[name] = max(p.Requests[name], Units(name, amount))
-			}
-		}
-	}
-	p.empty = len(pod.Overhead) == 0
-	for name, amount := range p.Requests {
-		p.empty = p.empty && (name == "pods" || amount == 0)
-	}
-	return err
-}
-
-func (p PodSet) demand(name string) int64 { return p.Count * p.Requests[name] }
-
-func (p PodSet) hasGPUs() bool {
-	for name := range p.Requests {
-		if p.demand(name) > 0 && gpu.Is(name) {
-			return true
-		}
-	}
-	return false
+	return Assignment{}
 }
 
 // Demand is what all of its pods request of a resource, in Kueue's units.
 func (w *Workload) Demand(name string) (total int64) {
 	for _, p := range w.Spec.PodSets {
-		total += p.demand(name)
+		total += p.Demand(name)
 	}
 	return total
-}
-
-// SelectedType returns the type of GPU that the job's owner has chosen, if any.
-func (w *Workload) SelectedType(typeLabel string) string {
-	for _, p := range w.Spec.PodSets {
-		if selected := w.ownersType(p, typeLabel); selected != "" {
-			return selected
-		}
-	}
-	return ""
 }
 
 // Finished reports whether its job has ended.
@@ -136,23 +77,22 @@ func (w *Workload) Finished() bool {
 // Active is false while it may neither run nor wait.
 func (w *Workload) Active() bool { return w.Spec.Active == nil || *w.Spec.Active }
 
-// HoldsQuota reports whether Kueue has it booked on a ClusterQueue.
+// HoldsQuota reports whether Kueue has admitted it, and nothing has stopped it since.
 func (w *Workload) HoldsQuota() bool { return w.Status.Admission != nil && w.Active() && !w.Finished() }
 
-func (w *Workload) waits() bool { return w.Status.Admission == nil && w.Active() }
+// Pending reports whether Kueue may admit it.
+func (w *Workload) Pending() bool { return w.Status.Admission == nil && w.Active() }
 
 // Condition is empty if it has none of that type.
 func (w *Workload) Condition(name string) metav1.Condition {
 	return *cmp.Or(meta.FindStatusCondition(w.Status.Conditions, name), &metav1.Condition{})
 }
 
-func (w *Workload) reservation() metav1.Condition { return w.Condition("QuotaReserved") }
-
 // NotReady reports whether Kueue has found that its job does not run. For a v1 job, that goes by the master alone.
 func (w *Workload) NotReady() bool { return w.Condition("PodsReady").Status == metav1.ConditionFalse }
 
 // Admitted is when it last got quota, if it holds any.
-func (w *Workload) Admitted() time.Time { return w.reservation().LastTransitionTime.Time }
+func (w *Workload) Admitted() time.Time { return w.Condition("QuotaReserved").LastTransitionTime.Time }
 
 // Held returns for how long it has held quota, over all its starts.
 func (w *Workload) Held(now time.Time) time.Duration {
@@ -174,21 +114,62 @@ func (w *Workload) Job() kube.Job {
 	return kube.Job{Ref: WorkloadKind.Ref(w.Namespace, w.Name), UID: w.UID}
 }
 
-// InQueueOrder compares as Kueue does.
-func InQueueOrder(a, b *Workload) int {
-	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+// IsTrainingJob reports whether its job is of a kind that the charm runs. Someone else's Kueue may queue others.
+func (w *Workload) IsTrainingJob() bool {
+	kind := w.Job().Kind
+	return slices.Contains([]string{"kubeflow.org", "trainer.kubeflow.org", "workload.codeflare.dev"}, kind.Group) && CanQueue(kind)
 }
 
-// Trimmed drops what no decision needs.
-func (w *Workload) Trimmed() *Workload {
+// EditedByCharm reports whether release 0.1.0 wrote to its pod sets what its job does not have.
+// Kueue 0.20 stops such a job: https://github.com/kubernetes-sigs/kueue/pull/14585.
+func (w *Workload) EditedByCharm() bool {
+	return len(w.pinnedPodSets()) > 0 || slices.ContainsFunc(w.Spec.PodSets, func(p PodSet) bool { return p.edited })
+}
+
+// ToleratesEdits reports whether a version of Kueue is known to leave such jobs running.
+func ToleratesEdits(kueueVersion string) bool {
+	parsed, err := version.ParseGeneric(kueueVersion)
+	return err == nil && parsed.LessThan(version.MajorMinor(0, 20))
+}
+
+// RunsEdited picks out those that a newer one would stop.
+func (w *Workload) RunsEdited() bool { return w.Status.Admission != nil && w.EditedByCharm() }
+
+// pinnedPodSets are those in which release 0.1.0 selected a type.
+func (w *Workload) pinnedPodSets() []string { return strings.Fields(w.Annotations[pinnedAnnotation]) }
+
+// UnmarshalJSON drops what no decision needs, as the manager holds thousands.
+func (w *Workload) UnmarshalJSON(data []byte) error {
+	type plain Workload
+	if err := json.Unmarshal(data, (*plain)(w)); err != nil {
+		return err
+	}
 	w.ManagedFields = nil
-	return w
+	w.Labels = nil
+	// Kueue leaves the annotation when it makes the pod sets again.
+	if slices.ContainsFunc(w.Spec.PodSets, func(p PodSet) bool { return p.Revision != "" }) {
+		delete(w.Annotations, pinnedAnnotation)
+	}
+	return nil
 }
 
 // WorkloadOf returns a job's Workload, or nil if it has none.
 func WorkloadOf(ctx context.Context, client *kube.Client, job kube.Job) (found *Workload, err error) {
-	err = kube.Search(ctx, client, WorkloadKind, kube.Selector{Namespace: job.Namespace, Labels: jobUIDLabel + "=" + string(job.UID)}, func(w *Workload) error {
+	selector := kube.Selector{Namespace: job.Namespace, Labels: jobUIDLabel + "=" + string(job.UID)}
+	err = kube.Search(ctx, client, WorkloadKind, selector, func(w *Workload) error {
 		found = w
+		return nil
+	})
+	return found, err
+}
+
+// ReadWorkloads returns the unfinished ones that match.
+func ReadWorkloads(ctx context.Context, client *kube.Client, match func(*Workload) bool) (found []*Workload, err error) {
+	err = kube.Search(ctx, client, WorkloadKind, kube.Selector{}, func(w *Workload) error {
+		if !w.Finished() && match(w) {
+			// The copy lets go of the page.
+			found = append(found, new(*w))
+		}
 		return nil
 	})
 	return found, err

@@ -23,6 +23,17 @@ import (
 // Kind is that of the runtimes which every namespace can use.
 var Kind = kube.Kind{Group: "trainer.kubeflow.org", Version: "v1alpha1", Name: "ClusterTrainingRuntime", Resource: "clustertrainingruntimes"}
 
+// KindNamed returns the kind that a job's runtimeRef names.
+func KindNamed(name string) kube.Kind {
+	if name == "TrainingRuntime" {
+		return kube.Kind{Group: Kind.Group, Version: Kind.Version, Name: name, Resource: "trainingruntimes", Namespaced: true}
+	}
+	return Kind
+}
+
+// AncestorLabel says which part of a TrainJob a replicated job is made from.
+const AncestorLabel = "trainer.kubeflow.org/trainjob-ancestor-step"
+
 // A Runtime is the part of one that the charm reads.
 type Runtime struct {
 	Metadata metav1.ObjectMeta

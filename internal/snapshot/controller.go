@@ -10,6 +10,7 @@ import (
 
 	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/pki"
 	"example.com/training-operator/internal/podhealth"
 )
@@ -36,6 +37,10 @@ type Controller struct {
 	LeaseRenewed bool
 	// OtherLeases have the same name in other namespaces.
 	OtherLeases []coordinationv1.Lease
+
+	// These are read for the manager.
+	Report *api.Report
+	Unit   components.UnitImage
 }
 
 // Served returns the certificate that new pods mount, and whether it came from outside.

@@ -1,10 +1,7 @@
 package snapshot
 
 import (
-	"time"
-
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"example.com/training-operator/internal/jobrules"
@@ -51,20 +48,9 @@ const (
 	// RuntimeUsers of the kind of Ref that Kueue has started, or AllRuntimeUsers: Users.
 	RuntimeUsers
 	AllRuntimeUsers
-	// Nodes: Nodes.
-	Nodes
-	// TrainingPods on the node Ref: Pods.
-	TrainingPods
-	// RestartingJobs, that have not ended: Count.
-	RestartingJobs
-	// QueuedJobs that have not finished: QueuedJobs.
-	QueuedJobs
-	// TypesInUse by queued jobs, going by the node label that is the name of Ref: Types.
-	TypesInUse
-	// Fleet of nodes, with what they hold: Fleet.
-	Fleet
-	// Deadlines in the collection Ref: Deadlines.
-	Deadlines
+	// EditedWorkloads that run, and SetAsideWorkloads, which include the partly placed: Workloads.
+	EditedWorkloads
+	SetAsideWorkloads
 )
 
 // A Query is a question that not every hook has, or that depends on the options.
@@ -111,25 +97,7 @@ type Answer struct {
 	// Live is nil for a runtime that does not exist yet.
 	Live, Next *runtimes.Runtime
 	Users      []runtimes.User
-	Nodes      *kube.Nodes
-	Pods       []TrainingPod
-	Deadlines  []Deadline
-
-	QueuedJobs queues.Jobs
-	Types      map[string][]string
-	Fleet      []queues.Node
-}
-
-// A TrainingPod is a pod with the job that it belongs to.
-type TrainingPod struct {
-	corev1.Pod
-	Job kube.Job
-}
-
-// A Deadline is when a job's controller must look at it.
-type Deadline struct {
-	Job kube.Ref
-	Due time.Time
+	Workloads  []*queues.Workload
 }
 
 // An Owner is another installation of a component.

@@ -63,7 +63,7 @@ func (s *Snapshot) Owned(app components.App) kube.Inventory {
 }
 
 // Webhooks returns those in a component's configurations.
-func (s *Snapshot) Webhooks(c *components.Component) []admissionv1.ValidatingWebhook {
+func (s *Snapshot) Webhooks(c components.Instance) []admissionv1.ValidatingWebhook {
 	var hooks []admissionv1.ValidatingWebhook
 	for _, ref := range c.WebhookRefs() {
 		if config := s.WebhookConfigs[ref]; config != nil {
@@ -74,7 +74,7 @@ func (s *Snapshot) Webhooks(c *components.Component) []admissionv1.ValidatingWeb
 }
 
 // Bundles returns the caBundle of each of them.
-func (s *Snapshot) Bundles(c *components.Component) [][]byte {
+func (s *Snapshot) Bundles(c components.Instance) [][]byte {
 	var bundles [][]byte
 	for _, hook := range s.Webhooks(c) {
 		bundles = append(bundles, hook.ClientConfig.CABundle)

@@ -5,7 +5,7 @@ import (
 
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/juju"
-	"example.com/training-operator/internal/plan"
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -31,7 +31,7 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 			return blocked("%s exists and is someone else's; rename that object, or deploy the charm under another application name", c.Object)
 		}
 		return blocked("%s exists and is someone else's; if nothing uses it, let the charm overwrite it: kubectl annotate %s %s %s=true",
-			c.Object, strings.ToLower(c.Object.Kind.Name), c.Object.Name+inNamespace(c.Object.Namespace), plan.AdoptAnnotation)
+			c.Object, strings.ToLower(c.Object.Kind.Name), c.Object.Name+inNamespace(c.Object.Namespace), kube.AdoptAnnotation)
 	case condition.UsersObject:
 		return note("%s is someone else's, and is left as it is", c.Object)
 	case condition.OtherProjectsCRD:
@@ -60,7 +60,7 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 	case condition.QueuedJobs:
 		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s, delete their Workloads and set their suspend to false", c.Count, in.Title, queues.NameLabel)
 	case condition.ExternalLacks:
-		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Lack.Setting, c.Lack.Consequence)
+		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Missing.Setting, c.Missing.Consequence)
 	case condition.MostNodesLost:
 		return note("most nodes (%d) are unreachable, so no pod on them is force-deleted; check the control plane's network", c.Count)
 	case condition.Failed:

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/training-operator/internal/components"
@@ -13,7 +14,19 @@ import (
 	"example.com/training-operator/internal/podhealth"
 )
 
+// withoutManager follows a fault that leaves no manager at work.
+const withoutManager = " (until then jobs for a queue are refused, and time limits and lost nodes wait)"
+
 func aboutController(c condition.Condition) juju.Status {
+	status := controllerStatus(c)
+	isDown := slices.Contains([]condition.Reason{condition.PodFault, condition.Unresponsive, condition.NotReady}, c.Reason) && !c.Serving
+	if isDown && c.Component.IsManager() {
+		status.Message += withoutManager
+	}
+	return status
+}
+
+func controllerStatus(c condition.Condition) juju.Status {
 	in := c.Component
 	switch c.Reason {
 	case condition.Applying:
@@ -49,6 +62,14 @@ func aboutController(c condition.Condition) juju.Status {
 		return blocked("a valid %s is refused: %v", c.Kind.Name, c.Err)
 	case condition.WebhookUnreachable:
 		return webhookFailure(c, c.Webhook)
+	case condition.NoUnitImage:
+		return blocked("the manager runs on the unit's image, and %s names none in a container charm; see whatever has changed it", c.Object)
+	case condition.AwaitingManager:
+		return waiting("waiting for the manager to apply the options")
+	case condition.ManagerBehind:
+		return waiting("the manager has not applied the options; see: kubectl -n %s logs deployment/%s", in.Model, in.Base)
+	case condition.ManagerFails:
+		return blocked("the manager cannot apply the queues, and keeps trying; correct what this names: %s", juju.Line(c.Err.Error(), 400))
 	case condition.NoRuntime:
 		return blocked("there is no %s for a %s to use; set trainer-runtimes, or create one", c.Object.Kind.Name, c.Kind.Name)
 	}

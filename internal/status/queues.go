@@ -13,12 +13,14 @@ func aboutQueues(c condition.Condition) juju.Status {
 	switch c.Reason {
 	case condition.KindNotQueued:
 		return note("%ss pass by every quota, as Kueue cannot queue them; to refuse them, set strict: true in a queue, or take %s out of job-kinds", c.Kind.Name, c.Kind.Option)
+	case condition.ImageHeldBack:
+		return note("kueue-image %s is held back until %d job(s) that release 0.1.0 packed have ended, as Kueue 0.20 would stop them; the diagnose action names them", c.Image, c.Count)
 	case condition.NodesMismatch:
 		return note("%s", Mismatch(c.Mismatch))
 	case condition.QueueOnHold:
 		return note("queue %s is on hold, and admits no job", some(c.Names))
 	case condition.QueueMoving:
-		return note("moving queue %s: %d running job(s) are booked under earlier names, and count against its quota until they end", some(c.Names), c.Count)
+		return note("moving queue %s: %d running job(s) were admitted under a previous ClusterQueue or flavor, and count against its quota until they end", some(c.Names), c.Count)
 	case condition.QueueRetired:
 		return note("moving off ClusterQueue %s, which goes when its running jobs have ended", some(c.Names))
 	case condition.NamespaceUnqueued:

@@ -76,7 +76,7 @@ func (w Writer) Final(p *plan.Plan, conditions []condition.Condition) juju.Statu
 		for _, kind := range kinds {
 			names = append(names, kind.Name)
 		}
-		if len(kinds) == 0 && c.HasOwnSwitch() {
+		if len(kinds) == 0 && c.HasOwnSwitch() && !c.IsManager() {
 			names = append(names, c.Title)
 		}
 	}

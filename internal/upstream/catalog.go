@@ -31,6 +31,16 @@ func (c CRD) File() string { return "upstream/crds/" + c.Name + ".json" }
 // RuntimeFile is a ClusterTrainingRuntime's path in the packed charm.
 func RuntimeFile(name string) string { return "upstream/runtimes/" + name + ".json" }
 
+// A Program is the manager's, which is packed with gzip and cut into parts that each fit a ConfigMap.
+type Program struct {
+	// SHA256 is that of the program itself.
+	SHA256 string `json:"sha256"`
+	Parts  int    `json:"parts"`
+}
+
+// PartFile is a part's path in the packed charm.
+func PartFile(i int) string { return fmt.Sprintf("manager/training-manager.gz.%02d", i) }
+
 // A Webhook is one handler of a controller.
 type Webhook struct {
 	Name     string `json:"name"`
@@ -59,6 +69,7 @@ type Index struct {
 	// Rules and Webhooks are by component, with the charm's differences made.
 	Rules    map[string][]json.RawMessage `json:"rules"`
 	Webhooks map[string][]Webhook         `json:"webhooks"`
+	Manager  Program                      `json:"manager"`
 }
 
 // CRDsOf returns a component's CRDs.

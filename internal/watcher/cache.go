@@ -51,17 +51,15 @@ func (c *cache) follow(ctx context.Context, selections []kube.Selection) {
 }
 
 // items returns each selection's items, or false while a watch is down.
-// One of jobs or nodes is only left out: repairs must not wait for it.
 func (c *cache) items() (map[kube.Selection][]item, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	all := map[kube.Selection][]item{}
 	for s, f := range c.feeds {
-		if f.items != nil {
-			all[s] = slices.Collect(maps.Values(f.items))
-		} else if !isDeadlines(s) && !isQueues(s) && s.Kind != kube.Node {
+		if f.items == nil {
 			return nil, false
 		}
+		all[s] = slices.Collect(maps.Values(f.items))
 	}
 	return all, true
 }
@@ -117,14 +115,12 @@ func (c *cache) listAndWatch(ctx context.Context, s kube.Selection, f *feed) err
 		began := time.Now()
 		err = c.cluster.watch(ctx, s, version, func(event watch.EventType, o object) {
 			version = o.Metadata.ResourceVersion
-			// Only this goroutine writes the feed's items.
-			_, kept := f.items[o.key()]
-			switch it := o.item(s); {
-			case event == watch.Bookmark:
-			case event != watch.Deleted && it.matters():
-				c.update(func() { f.items[o.key()] = it })
-			case kept:
+			switch event {
+			case watch.Bookmark:
+			case watch.Deleted:
 				c.update(func() { delete(f.items, o.key()) })
+			default:
+				c.update(func() { f.items[o.key()] = o.item(s) })
 			}
 		})
 		// An API server that is shutting down ends each watch at once.

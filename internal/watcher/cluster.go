@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.com/training-operator/internal/kube"
-	"example.com/training-operator/internal/queues"
 )
 
 // A cluster is all that the watcher asks of Kubernetes.
@@ -27,17 +26,7 @@ type apiServer struct {
 
 func (a *apiServer) list(ctx context.Context, s kube.Selection) (objects []object, version string, err error) {
 	err = a.with(func(client *kube.Client) (err error) {
-		keep := func(o object) {
-			// Nearly all nodes and jobs are of no concern, and too large to keep.
-			if o.item(s).matters() {
-				objects = append(objects, o.trimmed(s))
-			}
-		}
-		if s == workloads {
-			version, err = kube.Select(ctx, client, s, func(w queues.Workload) { keep(workloadObject(w)) })
-		} else {
-			version, err = kube.Select(ctx, client, s, keep)
-		}
+		version, err = kube.Select(ctx, client, s, func(o object) { objects = append(objects, o) })
 		return err
 	})
 	return objects, version, err
@@ -45,9 +34,6 @@ func (a *apiServer) list(ctx context.Context, s kube.Selection) (objects []objec
 
 func (a *apiServer) watch(ctx context.Context, s kube.Selection, version string, visit func(watch.EventType, object)) error {
 	return a.with(func(client *kube.Client) error {
-		if s == workloads {
-			return kube.Follow(ctx, client, s, version, func(event watch.EventType, w queues.Workload) { visit(event, workloadObject(w)) })
-		}
 		return kube.Follow(ctx, client, s, version, visit)
 	})
 }

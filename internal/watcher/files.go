@@ -20,10 +20,6 @@ const (
 	processLock = "watcher.lock"
 	// Without recordFile, no watcher is wanted.
 	recordFile = "record.json"
-	// deadlineFile has the time before which no job is overdue.
-	deadlineFile = "next-deadline"
-	// queuesFile has the time before which no queued job calls for a hook.
-	queuesFile = "queues-in-order"
 	// logFile is the watcher's stderr, which the next hook passes on to Juju.
 	logFile = "log"
 )

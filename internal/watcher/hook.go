@@ -129,7 +129,7 @@ func (h *Hook) Retry(namespace string) error {
 		// Only a trusted charm may watch this.
 		r = &record{Selections: []kube.Selection{{Kind: kube.ServiceAccount, Namespace: namespace, Name: "default", MetadataOnly: true}}}
 	}
-	r.Unsettled, r.Due = true, time.Time{}
+	r.Unsettled = true
 	return h.hand(*r)
 }
 
@@ -139,8 +139,6 @@ func (h *Hook) hand(r record) error {
 	if err == nil {
 		var alive bool
 		if alive, err = h.pod.signal(syscall.SIGUSR1); err == nil && !alive {
-			h.pod.assure(deadlineFile, time.Time{})
-			h.pod.assure(queuesFile, time.Time{})
 			err = h.pod.spawn()
 		}
 	}

@@ -13,9 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"example.com/training-operator/internal/deadlines"
 	"example.com/training-operator/internal/kube"
-	"example.com/training-operator/internal/queues"
 )
 
 // An item is as much of an object as could change what a hook does.
@@ -23,92 +21,39 @@ type item struct {
 	ref kube.Ref
 	// fingerprint is empty for a pod that is being deleted.
 	fingerprint string
-	// running is for pods, holder for Leases, and overdue for Leases and jobs.
+	// running is for pods, and holder and overdue for Leases.
 	running bool
 	holder  string
 	overdue time.Time
-	// These have no fingerprint: only what they add up to matters.
-	workload    *queues.Workload
-	unscheduled queues.Pod
 }
-
-// matters is false for a node that is reachable and a job that has no deadline.
-func (it item) matters() bool { return it != item{} }
 
 // An object is any watched kind, as the API server sends it.
 type object struct {
 	Metadata metav1.ObjectMeta
-	Spec     spec
-	Status   status
-	// workload is set, and no more than the name and version besides, if it is one.
-	workload *queues.Workload
-}
-
-type spec struct {
-	coordinationv1.LeaseSpec
-	deadlines.Spec
-}
-
-// A node's conditions and a job's start have the same form as a pod's.
-type status struct {
-	corev1.PodStatus
-	CompletionTime time.Time
+	Spec     coordinationv1.LeaseSpec
+	Status   corev1.PodStatus
 }
 
 func (o object) key() string { return o.Metadata.Namespace + "/" + o.Metadata.Name }
 
 func (o object) item(from kube.Selection) item {
 	switch {
-	case isQueues(from):
-		return o.queueItem(from)
 	case from.Kind == kube.Pod:
-		return podItem(&o.Metadata, o.Status.PodStatus)
+		return podItem(&o.Metadata, o.Status)
 	case from.Kind == kube.Lease:
-		return leaseItem(&o.Metadata, o.Spec.LeaseSpec)
-	case from.Kind == kube.Node:
-		if since, lost := kube.UnreachableSince(o.Status.Conditions); lost {
-			return nodeItem(o.Metadata.Name, since)
-		}
-		return item{}
-	case isDeadlines(from):
-		return o.jobItem(from.Kind)
+		return leaseItem(&o.Metadata, o.Spec)
 	case from.Name != "":
 		return neededItem(from.Kind, &o.Metadata)
 	}
 	return ownedItem(from.Kind, &o.Metadata)
 }
 
-// trimmed drops the bulk of a node or a job.
-func (o object) trimmed(from kube.Selection) object {
-	if from.Kind == kube.Node || isDeadlines(from) {
-		meta := o.Metadata
-		o.Metadata = metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, Annotations: map[string]string{deadlines.Annotation: meta.Annotations[deadlines.Annotation]}}
-	}
-	return o
-}
-
-func nodeItem(name string, unreachableSince time.Time) item {
-	return item{ref: kube.Node.Ref("", name), fingerprint: fmt.Sprint(unreachableSince.Unix())}
-}
-
-// pastDeadline is the fingerprint of an overdue job. Others have none.
-const pastDeadline = "past its deadline"
-
-func (o object) jobItem(kind kube.Kind) item {
-	started := cmp.Or(o.Status.StartTime, &metav1.Time{}).Time
-	due := deadlines.Due(o.Metadata.Annotations, o.Spec.Spec, deadlines.Status{StartTime: started, CompletionTime: o.Status.CompletionTime})
-	if due.IsZero() {
-		return item{}
-	}
-	return item{ref: kind.Ref(o.Metadata.Namespace, o.Metadata.Name), overdue: due}
-}
-
 // ownedItem leaves out status and what others add, which are no drift. Whoever
 // edits or removes one of the charm's fields takes it out of the charm's entry
-// in managedFields.
+// in managedFields. The digest shows a new report of the manager.
 func ownedItem(kind kube.Kind, meta *metav1.ObjectMeta) item {
 	hash := sha256.New()
-	_, _ = fmt.Fprintln(hash, meta.UID, meta.Generation, meta.DeletionTimestamp != nil, meta.Labels)
+	_, _ = fmt.Fprintln(hash, meta.UID, meta.Generation, meta.DeletionTimestamp != nil, meta.Labels, kube.DigestOf(meta))
 	for _, entry := range meta.ManagedFields {
 		if entry.Manager == kube.FieldManager && entry.FieldsV1 != nil {
 			// Encoding evens out how JSON and protobuf deliver the same set.
@@ -173,8 +118,6 @@ func fingerprints(items []item, now time.Time) map[string]string {
 			pod, _, _ := strings.Cut(it.holder, "_")
 			runs := slices.ContainsFunc(items, func(other item) bool { return other.running && other.ref.Name == pod })
 			it.fingerprint += fmt.Sprintf(" holder=%s runs=%t overdue=%t", it.holder, runs, now.After(it.overdue))
-		} else if !it.overdue.IsZero() && now.After(it.overdue) {
-			it.fingerprint = pastDeadline
 		}
 		if it.fingerprint != "" {
 			found[it.ref.String()] = it.fingerprint

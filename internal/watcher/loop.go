@@ -38,8 +38,6 @@ type loop struct {
 	load func() (*record, error)
 	wake func(context.Context) error
 	log  func(string)
-	// tell writes an assurance.
-	tell func(file string, until time.Time)
 	// changed gets a signal when the cluster or the record may have changed.
 	changed chan struct{}
 
@@ -48,9 +46,6 @@ type loop struct {
 	// failures counts the reads or wake-ups that have failed in a row.
 	failures  int
 	notBefore time.Time
-	// lastWork is the digest of what the charm was last woken to do for queued jobs, at lastWorkAt.
-	lastWork   string
-	lastWorkAt time.Time
 }
 
 func (l *loop) run(ctx context.Context) error {
@@ -59,7 +54,6 @@ func (l *loop) run(ctx context.Context) error {
 	l.backoff = backoff{}
 	live := &cache{cluster: l.cluster, changed: l.changed, feeds: map[kube.Selection]*feed{}}
 	var followed time.Time
-	told := map[string]time.Time{}
 	for {
 		r, err := l.load()
 		if r == nil {
@@ -71,16 +65,9 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		var alarm <-chan time.Time
 		items, ok := live.items()
-		work := r.queueWork(items, time.Now())
-		for file, until := range map[string]time.Time{deadlineFile: nextDeadline(r.Selections, items), queuesFile: work.noneUntil()} {
-			if !until.Equal(told[file]) {
-				l.tell(file, until)
-				told[file] = until
-			}
-		}
 		if !ok {
 			l.rechecks = 0
-		} else if next := l.step(ctx, *r, items, work); !next.IsZero() {
+		} else if next := l.step(ctx, *r, items); !next.IsZero() {
 			alarm = time.After(time.Until(next))
 		}
 		select {
@@ -98,7 +85,7 @@ func flatten(items map[kube.Selection][]item) []item {
 }
 
 // step wakes the charm if that is due. It returns when to look again even if nothing changes.
-func (l *loop) step(ctx context.Context, r record, items map[kube.Selection][]item, work queueWork) time.Time {
+func (l *loop) step(ctx context.Context, r record, items map[kube.Selection][]item) time.Time {
 	now := time.Now()
 	if now.Before(l.notBefore) {
 		return l.notBefore
@@ -113,32 +100,12 @@ func (l *loop) step(ctx context.Context, r record, items map[kube.Selection][]it
 		}
 	}
 	differences := r.differences(flatten(items), now)
-	if _, watched := items[kube.Selection{Kind: kube.Node}]; !watched {
-		differences = slices.DeleteFunc(differences, func(d difference) bool { return d.is(kube.Node) })
-	}
 	for _, d := range differences {
 		if due := l.backoff.due(d); due.After(now) {
 			times = append(times, due)
 		} else {
 			return l.attempt(l.wakeForChanges(ctx, r, items, differences))
 		}
-	}
-	if r.Due.After(now) {
-		times = append(times, r.Due)
-	} else if !r.Due.IsZero() {
-		return l.attempt(l.wakeFor(ctx, r, "pods on an unreachable node are due"))
-	}
-	switch again := l.lastWorkAt.Add(retryQueueWork); {
-	case work.digest == "":
-		l.lastWork = ""
-	case work.digest == l.lastWork && again.After(now):
-		times = append(times, again)
-	default:
-		l.lastWork, l.lastWorkAt = work.digest, now
-		return l.attempt(l.wakeFor(ctx, r, "queued jobs or namespaces call for it"))
-	}
-	if !work.due.IsZero() {
-		times = append(times, work.due.Add(time.Millisecond))
 	}
 	if r.Unsettled && l.rechecks < maxRechecks {
 		due := r.Written.Add(doubled(firstRecheck, l.rechecks, maxRepairDelay))
@@ -177,7 +144,7 @@ func (l *loop) attempt(err error) time.Time {
 // have delivered what the hook wrote.
 func (l *loop) wakeForChanges(ctx context.Context, r record, items map[kube.Selection][]item, suspected []difference) error {
 	for s := range items {
-		if isQueues(s) || !slices.ContainsFunc(suspected, func(d difference) bool { return d.is(s.Kind) || d.is(kube.Lease) && s.Kind == kube.Pod }) {
+		if !slices.ContainsFunc(suspected, func(d difference) bool { return d.is(s.Kind) || d.is(kube.Lease) && s.Kind == kube.Pod }) {
 			continue
 		}
 		objects, _, err := l.cluster.list(ctx, s)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"example.com/training-operator/internal/kube"
 )
@@ -68,7 +69,7 @@ func Run(ctx context.Context, args []string, connect func() (*kube.Client, error
 		return errors.New("cannot watch: only a hook starts the watcher")
 	}
 	p := Pod{Unit: args[0], Dir: args[1], JujuExec: args[2]}
-	l := &loop{cluster: &apiServer{connect: connect}, wake: p.wake, tell: p.assure, changed: make(chan struct{}, 1)}
+	l := &loop{cluster: &apiServer{connect: connect}, wake: p.wake, changed: make(chan struct{}, 1)}
 	l.log = func(line string) { fmt.Fprintln(os.Stderr, line) }
 
 	// Hooks signal whoever holds the lock, so listen first.
@@ -117,9 +118,16 @@ func (p Pod) loader(mine *os.File) func() (*record, error) {
 	}
 }
 
+// wakeTimeout allows for a long action before the hook. A juju-exec that hangs is then given up, and tried again.
+const wakeTimeout = 15 * time.Minute
+
 // wake returns when the charm has run, which is after any hook or action before it.
 func (p Pod) wake(ctx context.Context) error {
-	if out, err := exec.CommandContext(ctx, p.JujuExec, "-u", p.Unit, wakeCommand).CombinedOutput(); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, p.JujuExec, "-u", p.Unit, wakeCommand)
+	cmd.WaitDelay = time.Second
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot wake the charm, so changes wait for the next hook: juju-exec: %w: %.500s", err, bytes.Join(bytes.Fields(out), []byte(" ")))
 	}
 	return nil

@@ -11,9 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"example.com/training-operator/internal/deadlines"
 	"example.com/training-operator/internal/kube"
-	"example.com/training-operator/internal/queues"
 )
 
 // An Observation is the cluster as a hook last saw it.
@@ -30,14 +28,6 @@ type Observation struct {
 	// charm depends on. Nil stands for one that does not exist.
 	Leases map[string]*coordinationv1.Lease
 	Needed kube.Inventory
-	// Nodes are nil if their loss does not matter.
-	Nodes *kube.Nodes
-	// Deadlines are the collections in which an overdue job does.
-	Deadlines []kube.Ref
-	// Due is when a lost node's pods are next to be ended, or zero.
-	Due time.Time
-	// Queues is nil unless queued jobs matter.
-	Queues *queues.State
 }
 
 // A record is what a hook leaves for the watcher.
@@ -49,8 +39,6 @@ type record struct {
 	Seen map[string]string
 	// Unsettled means that the outcome may change though no watched object does.
 	Unsettled bool
-	Due       time.Time     `json:",omitzero"`
-	Queues    *queues.State `json:",omitempty"`
 }
 
 func (o Observation) record() (record, error) {
@@ -66,12 +54,7 @@ func (o Observation) record() (record, error) {
 	var items []item
 	for ref, meta := range o.Owned {
 		if _, needed := o.Needed[ref]; !needed && meta != nil && owned.Matches(labels.Set(meta.Labels)) {
-			s := kube.Selection{Kind: ref.Kind, Namespace: ref.Namespace, Labels: o.OwnedLabels, MetadataOnly: true}
-			// One watch serves hundreds of namespaces.
-			if ref.Kind == queues.LocalQueueKind {
-				s.Namespace = ""
-			}
-			selections[s] = true
+			selections[kube.Selection{Kind: ref.Kind, Namespace: ref.Namespace, Labels: o.OwnedLabels, MetadataOnly: true}] = true
 			items = append(items, ownedItem(ref.Kind, meta))
 		}
 	}
@@ -90,22 +73,8 @@ func (o Observation) record() (record, error) {
 			items = append(items, leaseItem(&lease.ObjectMeta, lease.Spec))
 		}
 	}
-	if o.Nodes != nil {
-		selections[kube.Selection{Kind: kube.Node}] = true
-		for name, since := range o.Nodes.Unreachable {
-			items = append(items, nodeItem(name, since))
-		}
-	}
-	for _, collection := range o.Deadlines {
-		selections[kube.Selection{Kind: collection.Kind, Namespace: collection.Namespace, Fields: deadlines.Selector}] = true
-	}
-	if o.Queues != nil {
-		for _, s := range queueSelections {
-			selections[s] = true
-		}
-	}
 	maps.Copy(seen, fingerprints(items, o.Time))
-	return record{Selections: slices.Collect(maps.Keys(selections)), Seen: seen, Due: o.Due, Queues: o.Queues}, nil
+	return record{Selections: slices.Collect(maps.Keys(selections)), Seen: seen}, nil
 }
 
 // A difference is an object that is not as the hook saw it.
@@ -119,12 +88,6 @@ func (d difference) is(kind kube.Kind) bool { return strings.HasPrefix(d.object,
 
 func (d difference) String() string {
 	switch {
-	case d.now == pastDeadline:
-		return d.object + " is " + pastDeadline
-	case d.is(kube.Node) && d.now == "":
-		return d.object + " is back, or was deleted"
-	case d.is(kube.Node):
-		return d.object + " is unreachable"
 	case d.now == "":
 		return d.object + " was deleted"
 	case d.was == "":
@@ -144,7 +107,7 @@ func (r record) differences(items []item, now time.Time) []difference {
 	}
 	for name, fingerprint := range live {
 		d := difference{name, "", fingerprint}
-		if _, known := r.Seen[name]; !known && (d.is(kube.Pod) || d.is(kube.Node) || fingerprint == pastDeadline) {
+		if _, known := r.Seen[name]; !known && d.is(kube.Pod) {
 			found = append(found, d)
 		}
 	}

@@ -24,6 +24,8 @@ upstream:
     - nodes
 clusterRole: appwrapper-manager-role
 webhookConfigs: {validating: appwrapper-validating-webhook-configuration, mutating: appwrapper-mutating-webhook-configuration}
+# They keep a wrapped template from changing, and the manager asks for a waiting job's type and placement there.
+trustsManager: true
 lease: f134c674.codeflare.dev
 creates: pods
 ports: {webhook: 9443, metrics: 8443, health: 8081}

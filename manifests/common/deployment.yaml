@@ -50,16 +50,16 @@ spec:
         runAsNonRoot: true
         fsGroup: {{json .Group}}
         seccompProfile: {type: RuntimeDefault}
-      {{- with .Config.NodeSelector}}
+      {{- with .NodeSelector}}
       nodeSelector: {{json .}}
       {{- end}}
-      {{- with .Config.Tolerations}}
+      {{- with .Tolerations}}
       tolerations: {{json .}}
       {{- end}}
       {{- with .Config.PriorityClass}}
       priorityClassName: {{json .}}
       {{- end}}
-      {{- with .Config.ImagePullSecrets}}
+      {{- with .PullSecrets}}
       imagePullSecrets:
         {{- range .}}
         - name: {{json .}}
@@ -124,7 +124,7 @@ spec:
               {{- end}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
-            runAsUser: {{json .User}}
+            runAsUser: {{json .UserID}}
             runAsGroup: {{json .Group}}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -135,6 +135,10 @@ spec:
             - {name: cert, mountPath: {{json .}}, readOnly: true}
             {{- end}}
             - {name: files, mountPath: /etc/charm, readOnly: true}
+            {{- if .Parts}}
+            - {name: parts, mountPath: /parts, readOnly: true}
+            - {name: program, mountPath: /program}
+            {{- end}}
             {{- if .Launch.HasPebble}}
             # Pebble reads no layer but the charm's, whatever the image brings.
             - {name: pebble, mountPath: /var/lib/pebble/charm}
@@ -150,6 +154,16 @@ spec:
               - {key: {{json .KeyKey}}, path: tls.key}
         - name: files
           configMap: {name: {{json .ConfigMap}}}
+        {{- with .Parts}}
+        - name: parts
+          projected:
+            sources:
+              {{- range .}}
+              - configMap: {name: {{json .}}}
+              {{- end}}
+        - name: program
+          emptyDir: {sizeLimit: 256Mi}
+        {{- end}}
         {{- if .Launch.HasPebble}}
         - name: pebble
           emptyDir: {sizeLimit: 64Mi}

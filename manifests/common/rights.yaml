@@ -8,7 +8,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{json .Base}}
+  name: {{json .Binding}}
   labels:
     app: {{json .App}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{json .ClusterRole}}}

@@ -26,6 +26,10 @@ webhooks:
       {{- /* Deleting a job, and changing its finalizers or owners, must work while the pods are down. */}}
       - name: not-a-deletion
         expression: "request.operation != 'UPDATE' || !has(object.metadata.deletionTimestamp) && (object.?spec != oldObject.?spec || object.?status != oldObject.?status || object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations)"
+      {{- if $.TrustsManager}}
+      - name: not-the-manager
+        expression: {{json (printf "request.userInfo.username != %q" $.Manager.User)}}
+      {{- end}}
       {{- with $.OnlyNamespace $.Config}}
       {{- /* Not a namespaceSelector, which some clouds rewrite. */}}
       - name: watch-namespace

@@ -22,6 +22,8 @@ const nodeJob = `{"name":"node","template":{"metadata":{"labels":{"trainer.kubef
 func Catalog(registry *components.Registry) *upstream.Catalog {
 	files := fstest.MapFS{}
 	catalog := &upstream.Catalog{Files: files, Index: upstream.Index{Rules: map[string][]json.RawMessage{}, Webhooks: map[string][]upstream.Webhook{}}}
+	catalog.Manager = upstream.Program{SHA256: strings.Repeat("0", 64), Parts: 1}
+	files[upstream.PartFile(0)] = &fstest.MapFile{Data: []byte("program")}
 	for _, c := range registry.Components {
 		var kinds []kube.Kind
 		for _, kind := range c.Kinds {

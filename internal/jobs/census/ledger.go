@@ -14,6 +14,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/resources"
 )
 
 // A ledger takes in nodes, pods and jobs, in that order, and keeps a few words for each.
@@ -114,7 +115,7 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 	if on.down || kube.Ended(p.Status.Phase) || len(on.stocks) == 0 {
 		return nil
 	}
-	devices := gpu.Devices(&p.Spec)
+	devices := resources.OfPod(&p.Spec)
 	for i := range on.stocks {
 		s := &on.stocks[i]
 		// A pod that was bound by hand, or whose device has gone, may ask for more than there is.

@@ -21,17 +21,22 @@ func setQueued(ctx context.Context, c *jobs.Cluster, j jobs.Job, suspend, dryRun
 		} else if w == nil {
 			return skipError("Kueue has made no Workload for it; see explain-job")
 		}
-		change := w.Resume("resume-jobs")
+		change := w.Resume("An administrator has resumed the job with resume-jobs.")
+		spec := c.App.QueueSpec(c.Config)
+		if q := spec.QueueOf(j.Namespace, false); q != nil && spec.HasCopies(q) {
+			// Only the manager knows when Kueue may admit it.
+			change = w.Stop(queues.SetAside, "An administrator has resumed the job with resume-jobs. It waits for its turn.", c.Now())
+		}
 		switch stop, _ := w.Stopped(); {
 		case !suspend && w.Active() && !j.Suspended:
 			return errRuns
 		case !suspend && stop != queues.Suspended:
 			return skipError("suspend-jobs did not suspend it")
-		// The charm would resume these two by itself.
+		// The manager would resume these two by itself.
 		case suspend && !w.Active() && stop != queues.PartlyPlaced && stop != queues.SetAside:
 			return skipError("it is suspended already")
 		case suspend:
-			change = w.Stop(queues.Suspended, "an administrator has suspended it with suspend-jobs; resume-jobs queues it again", c.Now())
+			change = w.Stop(queues.Suspended, "An administrator has suspended the job with suspend-jobs. resume-jobs queues it again.", c.Now())
 		}
 		if dryRun {
 			return nil
@@ -39,7 +44,7 @@ func setQueued(ctx context.Context, c *jobs.Cluster, j jobs.Job, suspend, dryRun
 		if err := change.Apply(ctx, c.Client); err != nil {
 			return err
 		}
-		if err := change.Report(ctx, c.Client); err != nil {
+		if err := c.Client.Record(ctx, change.Event); err != nil {
 			c.Progress(ctx, j.String()+" gets no Event: "+err.Error())
 		}
 		return nil

@@ -69,7 +69,7 @@ func (in *inspector) overdue(v Verdict) finding {
 		return finding{}
 	}
 	return found(Overdue, "the job passed its activeDeadlineSeconds %s ago, and the operator has not stopped it yet", age(in.Now(), v.Deadline)).
-		advise(fmt.Sprintf("The next hook has the job failed, which ends its pods. To have that now, run: juju run %s/leader reconcile", in.App.Name))
+		advise(fmt.Sprintf("The manager has the job failed within seconds, which ends its pods. If that does not happen, run: juju run %s/leader diagnose", in.App.Name))
 }
 
 // loops reports whether the v1 operator keeps replacing failed pods, which leaves nothing in the new ones' status.

@@ -1,9 +1,8 @@
-// Package backlog says what each queued job waits for, in the charm's queues and in users' own. It keeps a few numbers of each Workload.
+// Package backlog is the one model of the queues: their quotas, the jobs that use and await them, and the nodes.
+// The manager acts on it, and the actions explain by it. It covers users' own queues too.
 package backlog
 
 import (
-	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"time"
@@ -16,142 +15,199 @@ import (
 	"example.com/training-operator/internal/queues"
 )
 
-// A Backlog is the queues with their running and waiting jobs, at one time.
+// A Backlog is the queues with their running and waiting jobs, at one time. It is not safe for concurrent use.
 type Backlog struct {
 	Source
 	// installed is set if the cluster serves Kueue's kinds.
 	installed bool
 
-	clusterQueues []*queues.ClusterQueue
-	local         map[types.NamespacedName]localQueue
+	clusterQueues map[string]*queues.ClusterQueue
+	local         map[types.NamespacedName]*queues.LocalQueue
 	priorities    sets.Set[string]
 	// flavorTypes has the type of GPU of each flavor that is for one.
 	flavorTypes map[string]string
 	// entries are the Workloads that have not finished, by their job's UID, and ordered has them as they run and wait.
 	entries map[types.UID]*entry
 	ordered []*entry
-	// capacities are read only where Kueue places jobs.
-	capacities map[resourceOfType]capacity
+	shapes  map[string]*shape
+	fleet   fleet
 
 	queues map[string]*queue
+	// members remembers each namespace's queue of the option, which is nil if it has none.
+	members map[string]*queue
+	// claims are on the quotas that have copies, by the waiting jobs that Kueue may admit.
+	claims usage
 }
 
-// A Source is what a backlog is read from.
+// A Source says whose backlog it is, and when.
 type Source struct {
-	Client *kube.Client
-	Spec   queues.Spec
+	Spec queues.Spec
 	// Owns picks out the application's objects.
-	Owns func(*metav1.ObjectMeta) bool
+	Owns func(kube.Ref, *metav1.ObjectMeta) bool
 	Now  time.Time
 }
 
-type localQueue struct {
-	ClusterQueue, StopPolicy string
-	owned                    bool
+// New returns an empty backlog. Add the objects, with nodes before pods, and then Arrange it.
+func (s Source) New() *Backlog {
+	return &Backlog{
+		Source:        s,
+		installed:     true,
+		clusterQueues: map[string]*queues.ClusterQueue{},
+		local:         map[types.NamespacedName]*queues.LocalQueue{},
+		priorities:    sets.New[string](),
+		flavorTypes:   map[string]string{},
+		entries:       map[types.UID]*entry{},
+		shapes:        map[string]*shape{},
+		fleet:         newFleet(s.Spec),
+	}
 }
 
-type object[Spec any] struct {
-	Metadata metav1.ObjectMeta
-	Spec     Spec
+// AddFlavor adds a ResourceFlavor.
+func (b *Backlog) AddFlavor(f *queues.Flavor) {
+	b.flavorTypes[f.Name] = f.Spec.NodeLabels[b.Spec.TypeLabel]
 }
 
-// A resourceOfType with no type stands for all.
-type resourceOfType struct{ resource, gpuType string }
+// AddPriority adds a WorkloadPriorityClass.
+func (b *Backlog) AddPriority(p *queues.PriorityClass) { b.priorities.Insert(p.Name) }
 
-// A capacity is what nodes can allocate.
-type capacity struct{ largest, total int64 }
+// AddClusterQueue adds one.
+func (b *Backlog) AddClusterQueue(q *queues.ClusterQueue) { b.clusterQueues[q.Name] = q }
 
-// Read pages through Kueue's objects.
-func (s Source) Read(ctx context.Context) (*Backlog, error) {
-	b := &Backlog{
-		Source: s, local: map[types.NamespacedName]localQueue{}, priorities: sets.New[string](), flavorTypes: map[string]string{}, entries: map[types.UID]*entry{},
-	}
-	var err error
-	if b.installed, err = s.Client.Serves(ctx, queues.WorkloadKind); !b.installed {
-		return b, err
-	}
-	err = cmp.Or(
-		each(ctx, s, queues.FlavorKind, func(f *object[struct{ NodeLabels map[string]string }]) {
-			b.flavorTypes[f.Metadata.Name] = f.Spec.NodeLabels[s.Spec.TypeLabel]
-		}),
-		each(ctx, s, queues.PriorityClassKind, func(p *object[struct{}]) { b.priorities.Insert(p.Metadata.Name) }),
-		each(ctx, s, queues.ClusterQueueKind, func(q *queues.ClusterQueue) { b.clusterQueues = append(b.clusterQueues, q) }),
-		each(ctx, s, queues.LocalQueueKind, func(q *object[localQueue]) {
-			q.Spec.owned = s.Owns(&q.Metadata)
-			b.local[types.NamespacedName{Namespace: q.Metadata.Namespace, Name: q.Metadata.Name}] = q.Spec
-		}),
-		each(ctx, s, queues.WorkloadKind, b.addWorkload),
-	)
-	b.ordered = slices.SortedFunc(maps.Values(b.entries), (*entry).compare)
-	if err == nil && (len(s.Spec.Levels) > 0 || slices.ContainsFunc(b.ordered, (*entry).lacksRoom)) {
-		err = b.readCapacities(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return b, b.arrange(ctx)
+// AddLocalQueue adds one.
+func (b *Backlog) AddLocalQueue(q *queues.LocalQueue) {
+	b.local[types.NamespacedName{Namespace: q.Namespace, Name: q.Name}] = q
 }
 
-func each[T any](ctx context.Context, s Source, kind kube.Kind, visit func(*T)) error {
-	return kube.Search(ctx, s.Client, kind, kube.Selector{}, func(object *T) error { visit(object); return nil })
-}
-
-func (b *Backlog) readCapacities(ctx context.Context) error {
-	nodes, err := queues.ReadNodes(ctx, b.Client)
-	b.capacities = map[resourceOfType]capacity{}
-	for _, node := range nodes {
-		for name, quantity := range node.Allocatable {
-			amount := queues.Units(string(name), quantity)
-			for _, gpuType := range slices.Compact([]string{"", node.Labels[b.Spec.TypeLabel]}) {
-				key := resourceOfType{string(name), gpuType}
-				b.capacities[key] = capacity{max(b.capacities[key].largest, amount), b.capacities[key].total + amount}
-			}
-		}
+// AddWorkload adds one, unless it has finished.
+func (b *Backlog) AddWorkload(w *queues.Workload) {
+	if !w.Finished() {
+		b.entries[w.Job().UID] = b.newEntry(w)
 	}
-	return err
 }
 
-// arrange makes the queues, and gives each its running jobs and those that can ever start.
+// AddNode adds one.
+func (b *Backlog) AddNode(n *queues.Node) { b.fleet.addNode(n) }
+
+// AddPod adds one that has not ended.
+func (b *Backlog) AddPod(p *queues.Pod) { b.fleet.addPod(p) }
+
+func (b *Backlog) ownsClusterQueue(name string) bool {
+	cq := b.clusterQueues[name]
+	return cq != nil && b.Owns(queues.ClusterQueueKind.Ref("", name), &cq.ObjectMeta)
+}
+
+func (b *Backlog) ownsLocalQueue(q *queues.LocalQueue) bool {
+	return q != nil && b.Owns(queues.LocalQueueKind.Ref(q.Namespace, q.Name), &q.ObjectMeta)
+}
+
+func (b *Backlog) localQueue(namespace, name string) *queues.LocalQueue {
+	return b.local[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+// Arrange makes the queues, and gives each its running jobs and those that can ever start.
 // The charm's own come from the option, since their objects repeat or reduce a quota.
-func (b *Backlog) arrange(ctx context.Context) error {
+func (b *Backlog) Arrange() {
 	b.queues = map[string]*queue{}
-	owned := sets.New[string]()
-	for _, cq := range b.clusterQueues {
-		if b.queues[cq.Name] = b.queueOfObject(cq); b.Owns(&cq.ObjectMeta) {
-			owned.Insert(cq.Name)
-		}
+	b.members = map[string]*queue{}
+	b.claims = usage{}
+	for name, cq := range b.clusterQueues {
+		b.queues[name] = b.queueOfObject(cq)
 	}
-	for i, q := range b.Spec.Queues {
-		if live := b.queues[q.Name]; live == nil || owned.Has(q.Name) {
-			b.queues[q.Name] = queueOfOption(&b.Spec.Queues[i], b.Spec.App, cmp.Or(live, &queue{}).inactive)
+	for i := range b.Spec.Queues {
+		name := b.Spec.Queues[i].Name
+		if b.clusterQueues[name] == nil || b.ownsClusterQueue(name) {
+			b.queues[name] = b.queueOfOption(&b.Spec.Queues[i])
 		}
 	}
 	joinCohorts(b.queues)
 
-	var typesInUse map[string][]string
-	for _, e := range b.ordered {
-		// A running job counts against its namespace's present queue.
-		e.queue, e.position = b.queues[b.local[types.NamespacedName{Namespace: e.Namespace, Name: e.localQueue}].ClusterQueue], 0
-		if e.runs() && !owned.Has(e.admittedBy) {
-			e.queue = b.queues[e.admittedBy]
-		}
-		switch q := e.queue; {
-		case q == nil:
-		case e.runs():
-			if len(e.types) == 0 && q.hasTypes() && typesInUse == nil {
-				var err error
-				if typesInUse, err = queues.ReadTypesInUse(ctx, b.Client, b.Spec.TypeLabel); err != nil {
-					return err
-				}
-			}
-			if len(e.types) == 0 {
-				e.types = typesInUse[e.Namespace+"/"+e.workload]
-			}
-			q.admit(e, q.quotasHeldBy(e))
-		case e.waitsInLine() && b.neverFits(e) == "":
-			q.waiting = append(q.waiting, e)
-			e.position = len(q.waiting)
+	recentUsage := map[*queues.LocalQueue]float64{}
+	for _, local := range b.local {
+		if b.ownsLocalQueue(local) {
+			recentUsage[local] = b.Spec.RecentUsage(local)
 		}
 	}
+	for _, e := range b.entries {
+		e.queue = b.queueOf(e)
+		e.recentUsage = recentUsage[b.localQueue(e.Namespace, e.localQueue)]
+		e.position = 0
+	}
+	b.ordered = slices.SortedFunc(maps.Values(b.entries), (*entry).compare)
+	for _, e := range b.ordered {
+		if e.queue == nil {
+			continue
+		}
+		if e.admittedBy != "" {
+			e.queue.admit(e, b.holdingsOf(e))
+		}
+		if e.waitsInLine() && b.neverFits(e) == "" {
+			e.queue.waiting = append(e.queue.waiting, e)
+			e.position = len(e.queue.waiting)
+		}
+	}
+}
+
+// queueOf goes by the option, which LocalQueues follow. A running job counts against its namespace's present queue.
+func (b *Backlog) queueOf(e *entry) *queue {
+	if e.admittedBy != "" && b.clusterQueues[e.admittedBy] != nil && !b.ownsClusterQueue(e.admittedBy) {
+		return b.queues[e.admittedBy]
+	}
+	local := b.localQueue(e.Namespace, e.localQueue)
+	switch {
+	case local != nil && !b.ownsLocalQueue(local):
+		return b.queues[local.Spec.ClusterQueue]
+	case e.localQueue != queues.DefaultQueue:
+		return nil
+	case b.memberOf(e.Namespace) == nil && local != nil && local.Spec.ClusterQueue == b.Spec.UnlimitedQueue():
+		return b.queues[local.Spec.ClusterQueue]
+	}
+	return b.memberOf(e.Namespace)
+}
+
+// memberOf returns the queue that the option gives a namespace, unless that has a default LocalQueue of its own.
+func (b *Backlog) memberOf(namespace string) *queue {
+	q, known := b.members[namespace]
+	if known {
+		return q
+	}
+	local := b.localQueue(namespace, queues.DefaultQueue)
+	if option := b.Spec.QueueOf(namespace, false); option != nil && (local == nil || b.ownsLocalQueue(local)) {
+		q = b.queues[option.Name]
+	}
+	b.members[namespace] = q
+	return q
+}
+
+// QueueOf returns the entry of the option that takes a namespace's jobs, or nil.
+func (b *Backlog) QueueOf(namespace string) *queues.Queue {
+	if q := b.memberOf(namespace); q != nil {
+		return q.option
+	}
 	return nil
+}
+
+// Priorities returns the names of the priority classes.
+func (b *Backlog) Priorities() []string { return sets.List(b.priorities) }
+
+// LocalQueues returns the names that a namespace's jobs may give.
+func (b *Backlog) LocalQueues(namespace string) []string {
+	names := sets.New[string]()
+	if b.memberOf(namespace) != nil {
+		names.Insert(queues.DefaultQueue)
+	}
+	for local := range b.local {
+		if local.Namespace == namespace {
+			names.Insert(local.Name)
+		}
+	}
+	return sets.List(names)
+}
+
+// Governs reports whether a Workload is in one of the charm's queues, or was admitted by one. The entry is nil if the option no longer has it.
+func (b *Backlog) Governs(w *queues.Workload) (entry *queues.Queue, governed bool) {
+	e := b.arrival(w)
+	if e.queue != nil && e.queue.option != nil {
+		return e.queue.option, true
+	}
+	return nil, b.ownsClusterQueue(e.admittedBy)
 }

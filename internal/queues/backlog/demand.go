@@ -26,13 +26,20 @@ const anyType = "any"
 
 // Demand returns a ClusterQueue's.
 func (b *Backlog) Demand(name string) Demand {
-	q, d := cmp.Or(b.queues[name], &queue{}), Demand{GPUs: map[string]GPUs{}}
+	q := cmp.Or(b.queues[name], &queue{})
+	d := Demand{GPUs: map[string]GPUs{}}
 	var types []string
 	for resource, quotas := range q.quotas {
 		for _, own := range quotas {
-			if gpuType := cmp.Or(own.gpuType, anyType); gpu.Is(resource) && !gpu.IsSlice(resource) {
-				d.GPUs[gpuType], types = GPUs{Quota: d.GPUs[gpuType].Quota + own.nominal, Used: d.GPUs[gpuType].Used + own.used}, append(types, gpuType)
+			if !gpu.Is(resource) || gpu.IsSlice(resource) {
+				continue
 			}
+			gpuType := cmp.Or(own.Type, anyType)
+			gpus := d.GPUs[gpuType]
+			gpus.Quota += own.nominal
+			gpus.Used += own.used
+			d.GPUs[gpuType] = gpus
+			types = append(types, gpuType)
 		}
 	}
 	for _, e := range q.waiting {
@@ -45,8 +52,8 @@ func (b *Backlog) Demand(name string) Demand {
 			d.GPUs[gpuType] = gpus
 		}
 	}
-	for _, e := range q.running {
-		if e.notReady {
+	for _, e := range q.admitted {
+		if e.runs() && e.notReady {
 			d.NotReady++
 		}
 	}

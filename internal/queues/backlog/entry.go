@@ -2,16 +2,16 @@ package backlog
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/resources"
 )
 
 // A Job names one in an action's results.
@@ -20,26 +20,28 @@ type Job struct{ Kind, Namespace, Name string }
 // An entry is what is kept of a Workload.
 type entry struct {
 	Job
+	*shape
 	workload, localQueue string
 	uid                  types.UID
 	priority             int32
 	created              time.Time
-	// needs has its GPUs first, as they are what people wait for.
-	needs []need
-	// selected is the type of GPU that its owner has chosen, if any.
-	selected string
+	// requests are what the manager has asked for in each pod set. edited is set if release 0.1.0 has written to them.
+	requests []queues.Request
+	edited   bool
+	// revisable is set if the manager can change its job, and revising while it does.
+	revisable, revising bool
 
-	// admittedBy names the ClusterQueue in which it holds quota, and types are those of its GPUs, if they are known.
+	// admittedBy names the ClusterQueue in which it has quota, also while it is being stopped.
 	admittedBy string
-	types      []string
+	uses       []use
 	notReady   bool
 	// since is when it began to run or to wait, and spent for how long it has held quota in all.
 	since time.Time
 	spent time.Duration
-	// ownLimit is its owner's on that, or 0.
-	ownLimit time.Duration
+	// ownLimit is its owner's on that, and deadline its owner's on one start. Either may be 0.
+	ownLimit, deadline time.Duration
 
-	inactive bool
+	inactive, protected bool
 	// stop is set if it was the charm that made it inactive.
 	stop    queues.Stop
 	stopWhy string
@@ -48,63 +50,89 @@ type entry struct {
 	eviction, evictionMessage string
 
 	// These are set when the queues are arranged. position counts from 1 among the jobs that can ever start.
-	queue    *queue
-	holds    []*quota
-	position int
+	queue       *queue
+	recentUsage float64
+	holds       []holding
+	position    int
 }
 
-// A need is a job's of one resource, in Kueue's units.
-type need struct {
-	resource          string
-	total, largestPod int64
-	// flavor is the one that it has got.
-	flavor string
+// A use is what Kueue has admitted of a resource on one flavor, which is empty if it does not count that resource.
+type use struct {
+	resource, flavor string
+	amount           int64
 }
 
-func (b *Backlog) addWorkload(w *queues.Workload) {
-	if w.Finished() {
-		return
-	}
-	job, reservation := w.Job(), w.Condition("QuotaReserved")
+func (b *Backlog) newEntry(w *queues.Workload) *entry {
+	job := w.Job()
 	e := &entry{
-		Job: Job{strings.ToLower(job.Kind.Name), w.Namespace, job.Name}, workload: w.Name, localQueue: w.Spec.QueueName, uid: w.UID,
-		priority: w.Spec.Priority, created: w.CreationTimestamp.Time, since: w.CreationTimestamp.Time, selected: w.SelectedType(b.Spec.TypeLabel),
-		spent: w.Held(b.Now), ownLimit: time.Duration(w.Spec.MaximumExecutionTimeSeconds) * time.Second, inactive: !w.Active(), notReady: w.NotReady(),
+		Job:        Job{strings.ToLower(job.Kind.Name), w.Namespace, job.Name},
+		shape:      b.shapeOf(w),
+		workload:   w.Name,
+		localQueue: w.Spec.QueueName,
+		uid:        w.UID,
+		priority:   w.Spec.Priority,
+		created:    w.CreationTimestamp.Time,
+		edited:     w.EditedByCharm(),
+		revisable:  w.IsTrainingJob(),
+		revising:   w.AwaitsRevision(),
+		notReady:   w.NotReady(),
+		since:      w.CreationTimestamp.Time,
+		spent:      w.Held(b.Now),
+		ownLimit:   time.Duration(w.Spec.MaximumExecutionTimeSeconds) * time.Second,
+		inactive:   !w.Active(),
+		protected:  w.Protected(),
+	}
+	for _, p := range w.Spec.PodSets {
+		e.requests = append(e.requests, p.Request)
+		e.deadline = max(e.deadline, p.Deadline)
 	}
 	e.stop, e.stopWhy = w.Stopped()
-	if evicted := w.Condition("Evicted"); evicted.Status == metav1.ConditionTrue {
-		e.eviction, e.evictionMessage, e.since = evicted.Reason, evicted.Message, evicted.LastTransitionTime.Time
+	// Kueue calls it an eviction when a job is set aside, and keeps that word until it admits the job.
+	evicted := w.Condition("Evicted")
+	if evicted.Status == metav1.ConditionTrue && (e.inactive && e.stop != queues.SetAside || evicted.Reason != "Deactivated" || w.Status.Admission != nil) {
+		e.eviction = evicted.Reason
+		e.evictionMessage = evicted.Message
+		e.since = evicted.LastTransitionTime.Time
 	}
-	if w.HoldsQuota() && e.eviction == "" {
-		e.admittedBy, e.since = w.Status.Admission.ClusterQueue, w.Admitted()
-	} else {
-		e.reason, e.message = reservation.Reason, reservation.Message
+	if w.Status.Admission == nil {
+		reservation := w.Condition("QuotaReserved")
+		e.reason = reservation.Reason
+		e.message = reservation.Message
+		return e
 	}
-	needs := map[string]need{}
-	for i, p := range w.Spec.PodSets {
-		for name, amount := range p.Requests {
-			if amount*p.Count == 0 {
-				continue
-			}
-			n := need{name, needs[name].total + amount*p.Count, max(needs[name].largestPod, amount), ""}
-			if e.runs() && i < len(w.Status.Admission.PodSetAssignments) {
-				n.flavor = w.Status.Admission.PodSetAssignments[i].Flavors[name]
-			}
-			if gpuType := b.flavorTypes[n.flavor]; gpuType != "" && !slices.Contains(e.types, gpuType) {
-				e.types = append(e.types, gpuType)
-			}
-			needs[name] = n
-		}
+	e.admittedBy = w.Status.Admission.ClusterQueue
+	e.uses = usesOf(w)
+	if e.runs() {
+		e.since = w.Admitted()
 	}
-	e.needs = slices.SortedFunc(maps.Values(needs), func(a, b need) int {
-		return cmp.Or(strings.Count(b.resource, "/")-strings.Count(a.resource, "/"), strings.Compare(a.resource, b.resource))
-	})
-	b.entries[job.UID] = e
+	return e
 }
 
-func (e *entry) runs() bool { return e.admittedBy != "" }
+// usesOf prefers Kueue's own figures, which include a LimitRange's defaults.
+func usesOf(w *queues.Workload) (uses []use) {
+	for _, p := range w.Spec.PodSets {
+		assignment := w.AssignmentOf(p.Name)
+		uses = append(uses, use{"pods", assignment.Flavors["pods"], p.Count})
+		for name, quantity := range assignment.ResourceUsage {
+			if name := string(name); name != "pods" && !quantity.IsZero() {
+				uses = append(uses, use{name, assignment.Flavors[name], resources.Units(name, quantity)})
+			}
+		}
+		for name := range p.Requests {
+			if _, counted := assignment.ResourceUsage[corev1.ResourceName(name)]; !counted {
+				uses = append(uses, use{name, assignment.Flavors[name], p.Demand(name)})
+			}
+		}
+	}
+	return uses
+}
 
-// waitsInLine includes the jobs that the charm will queue again by itself.
+func (e *entry) key() string { return e.Namespace + "/" + e.workload }
+
+// runs is false once it is being stopped.
+func (e *entry) runs() bool { return e.admittedBy != "" && !e.inactive && e.eviction == "" }
+
+// waitsInLine includes the jobs that the manager will queue again by itself.
 func (e *entry) waitsInLine() bool {
 	return !e.runs() && (!e.inactive || e.stop == queues.PartlyPlaced || e.stop == queues.SetAside)
 }
@@ -119,32 +147,49 @@ func (e *entry) compare(other *entry) int {
 	case other.runs():
 		return 1
 	}
-	return cmp.Or(cmp.Compare(other.priority, e.priority), e.created.Compare(other.created), cmp.Compare(e.uid, other.uid))
+	return e.compareInLine(other)
+}
+
+func (e *entry) compareInLine(other *entry) int {
+	if order := cmp.Or(cmp.Compare(e.recentUsage, other.recentUsage), cmp.Compare(other.priority, e.priority)); order != 0 {
+		return order
+	}
+	return cmp.Or(e.created.Compare(other.created), cmp.Compare(e.uid, other.uid))
 }
 
 // lacksRoom goes by Kueue's message, since its reason is the same as for quota while other jobs could make room.
 func (e *entry) lacksRoom() bool { return strings.Contains(e.message, "topology") }
 
-func (e *entry) needOf(resource string) int64 {
-	if i := slices.IndexFunc(e.needs, func(n need) bool { return n.resource == resource }); i >= 0 {
-		return e.needs[i].total
-	}
-	return 0
+// tried reports whether Kueue has looked at the job since it could last admit it, and has not.
+func (e *entry) tried() bool {
+	return !e.inactive && e.reason != "" && e.reason != "PendingEvaluation" && e.reason != "Deactivated"
 }
 
-func (e *entry) gpus() int64 {
-	var count gpu.Count
-	for _, n := range e.needs {
-		count.Add(n.resource, n.total)
+// timeLeft is by the shortest of its limits and its queue's, if it has any.
+func (e *entry) timeLeft(now time.Time) (left time.Duration, limited bool) {
+	var limits []time.Duration
+	for _, limit := range []time.Duration{e.ownLimit, e.queue.maxTime} {
+		if limit > 0 {
+			limits = append(limits, limit-e.spent)
+		}
 	}
-	return count.Whole
-}
-
-// timeLeft is by the shorter of its own limit and its queue's, if either has one.
-func (e *entry) timeLeft() (left time.Duration, limited bool) {
-	limits := slices.DeleteFunc([]time.Duration{e.ownLimit, e.queue.maxTime}, func(limit time.Duration) bool { return limit == 0 })
+	if e.deadline > 0 && e.runs() {
+		limits = append(limits, e.deadline-now.Sub(e.since))
+	} else if e.deadline > 0 {
+		limits = append(limits, e.deadline)
+	}
 	if len(limits) == 0 {
 		return 0, false
 	}
-	return max(slices.Min(limits)-e.spent, 0), true
+	return max(slices.Min(limits), 0), true
+}
+
+// selectedType returns the type that the manager has selected for the job, if any.
+func (e *entry) selectedType() string {
+	for _, request := range e.requests {
+		if request.Type != "" {
+			return request.Type
+		}
+	}
+	return ""
 }

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -44,19 +43,19 @@ func (t *Tally) add(e *entry, why string) {
 }
 
 // Forecast goes by quota alone, and leaves the backlog as it would be with these entries of the option.
-func (b *Backlog) Forecast(ctx context.Context, entries []queues.Queue) (*Forecast, error) {
+func (b *Backlog) Forecast(ctx context.Context, client *kube.Client, entries []queues.Queue) (*Forecast, error) {
 	b.Spec.Queues = entries
-	unqueued := b.moveNamespaces()
 	for _, e := range b.ordered {
 		// Kueue's verdict was about the present queues.
-		e.reason, e.message = "", ""
+		e.reason = ""
+		e.message = ""
 	}
-	if err := b.arrange(ctx); err != nil {
+	if err := b.readFleet(ctx, client); err != nil {
 		return nil, err
 	}
 	f := &Forecast{}
 	// The jobs that were admitted first get their queue's own quota.
-	used := map[*quota]int64{}
+	used := usage{}
 	for _, e := range b.ordered {
 		switch q := e.queue; {
 		case e.runs() && q != nil:
@@ -64,7 +63,7 @@ func (b *Backlog) Forecast(ctx context.Context, entries []queues.Queue) (*Foreca
 				f.Borrowing.add(e, why)
 			}
 		case !e.waitsInLine():
-		case q == nil && e.localQueue == queues.DefaultQueue && slices.Contains(unqueued, e.Namespace):
+		case q == nil && b.ownsLocalQueue(b.localQueue(e.Namespace, e.localQueue)):
 			f.CouldStart.add(e, "its namespace would have no quota")
 		case q == nil:
 			f.NeverStart.add(e, "its namespace would have no queue "+e.localQueue)
@@ -73,55 +72,38 @@ func (b *Backlog) Forecast(ctx context.Context, entries []queues.Queue) (*Foreca
 		case q.held:
 			f.WouldWait.add(e, "the queue would be on hold")
 		default:
-			if taken, short := e.fit((*quota).free); short == nil {
-				q.admit(e, taken)
-				f.CouldStart.add(e, "")
-			} else {
-				f.WouldWait.add(e, fmt.Sprintf("it asks for %s, and %s would be free", short.asks(short.total), short.number(short.best.free())))
-			}
+			b.forecastStart(e, f)
 		}
 	}
 	return f, nil
 }
 
-// moveNamespaces gives the jobs' namespaces the LocalQueues that a hook would, and returns those that lose theirs.
-func (b *Backlog) moveNamespaces() (unqueued []string) {
-	var withOwnQueue, namespaces []string
-	for name, local := range b.local {
-		if local.owned {
-			delete(b.local, name)
-			unqueued = append(unqueued, name.Namespace)
-		} else if name.Name == queues.DefaultQueue {
-			withOwnQueue = append(withOwnQueue, name.Namespace)
-		}
+func (b *Backlog) forecastStart(e *entry, f *Forecast) {
+	taken, short := b.fit(e, (*quota).free)
+	if short != nil {
+		f.WouldWait.add(e, fmt.Sprintf("it asks for %s, and %s would be free", short.asks(short.total), short.number(short.best.free())))
+		return
 	}
-	for _, e := range b.ordered {
-		namespaces = append(namespaces, e.Namespace)
-	}
-	slices.Sort(namespaces)
-	for namespace, queue := range b.Spec.Members(slices.Compact(namespaces), withOwnQueue) {
-		if !slices.Contains(withOwnQueue, namespace) {
-			b.local[types.NamespacedName{Namespace: namespace, Name: queues.DefaultQueue}] = localQueue{ClusterQueue: queue, owned: true}
-		}
-	}
-	return unqueued
+	e.queue.admit(e, taken)
+	f.CouldStart.add(e, "")
 }
 
 // beyondOwnQuota adds a running job to what is used, and says why its queue's own quota does not cover it, if that is so.
-func (e *entry) beyondOwnQuota(used map[*quota]int64) (why string) {
+func (e *entry) beyondOwnQuota(used usage) (why string) {
+	held := usage{}
+	held.add(e.holds)
 	for _, n := range e.needs {
-		if len(e.queue.quotas[n.resource]) > 0 && !slices.ContainsFunc(e.holds, func(own *quota) bool { return own.resource == n.resource }) {
+		quotas := e.queue.quotas[n.resource]
+		if len(quotas) > 0 && !slices.ContainsFunc(quotas, func(own *quota) bool { return held[own] > 0 }) {
 			why = cmp.Or(why, "the queue would have no quota of its type")
 		}
-		for _, own := range e.holds {
-			if left := max(own.nominal-used[own], 0); own.resource == n.resource && n.total > left {
-				why = cmp.Or(why, fmt.Sprintf("it holds %s, and %s of the queue's own would be left", n.asks(n.total), n.number(left)))
-			}
-			if own.resource == n.resource {
-				used[own] += n.total
+		for _, own := range quotas {
+			if left := max(own.nominal-used[own], 0); held[own] > left {
+				why = cmp.Or(why, fmt.Sprintf("it holds %s, and %s of the queue's own would be left", n.asks(held[own]), n.number(left)))
 			}
 		}
 	}
+	used.add(e.holds)
 	switch {
 	case why == "":
 		return ""

@@ -3,15 +3,12 @@ package backlog
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -56,22 +53,26 @@ const kueuePatience = time.Minute
 
 // Why says what a job waits for.
 func (b *Backlog) Why(j Waiter) *Wait {
-	local, known := b.local[types.NamespacedName{Namespace: j.Namespace, Name: j.LocalQueue}]
-	q, e := b.queues[local.ClusterQueue], b.entries[j.UID]
-	w := &Wait{Queue: cmp.Or(local.ClusterQueue, j.LocalQueue), Stuck: true}
+	local := cmp.Or(b.localQueue(j.Namespace, j.LocalQueue), &queues.LocalQueue{})
+	known := local.Name != ""
+	e := b.entries[j.UID]
+	w := &Wait{Queue: cmp.Or(local.Spec.ClusterQueue, j.LocalQueue), Stuck: true}
 	switch {
 	case !b.installed:
 		return w.say(Kueue, "Set the option queues, or submit the job again without the label "+queues.NameLabel+" and not suspended.",
 			"the job waits for Kueue to admit it from the queue %q, and Kueue is not installed", j.LocalQueue)
 	case e != nil && e.inactive && !e.waitsInLine():
 		return w.inactive(e)
+	case !known && j.LocalQueue == queues.DefaultQueue && b.memberOf(j.Namespace) != nil:
+		w.Stuck = b.Now.Sub(j.Created) > kueuePatience
+		return w.say(Kueue, managerRemedy, "the manager has yet to give namespace %s its LocalQueue", j.Namespace)
 	case !known:
 		return w.say(UnknownQueue, b.queueRemedy(j.Namespace), "the job names the queue %q, which namespace %s does not have", j.LocalQueue, j.Namespace)
-	case q == nil:
+	case b.queues[local.Spec.ClusterQueue] == nil:
 		return w.say(UnknownQueue, "Add that queue to the option queues, or point the LocalQueue at one that exists.",
-			"the job's LocalQueue %q leads to the queue %s, which does not exist", j.LocalQueue, local.ClusterQueue)
+			"the job's LocalQueue %q leads to the queue %s, which does not exist", j.LocalQueue, local.Spec.ClusterQueue)
 	case e == nil && j.Priority != "" && !b.priorities.Has(j.Priority):
-		return w.say(UnknownPriority, fmt.Sprintf("Submit the job again with the label %s set to one of: %s.", queues.PriorityLabel, strings.Join(sets.List(b.priorities), ", ")),
+		return w.say(UnknownPriority, fmt.Sprintf("Submit the job again with the label %s set to one of: %s.", queues.PriorityLabel, strings.Join(b.Priorities(), ", ")),
 			"the job names the priority %q, which does not exist", j.Priority)
 	case e == nil || e.queue == nil:
 		w.Stuck = b.Now.Sub(j.Created) > kueuePatience
@@ -83,18 +84,21 @@ func (b *Backlog) Why(j Waiter) *Wait {
 	if never := b.neverFits(e); never != "" {
 		return w.say(NeverFits, "Waiting will not help. Submit a job that fits, or have the queue or the nodes changed.", "the job can never start: it %s", never)
 	}
-	switch w.Position = e.position; {
-	case q.held || stopped(local.StopPolicy):
+	w.Position = e.position
+	switch q := e.queue; {
+	case q.held || stopped(local.Spec.StopPolicy):
 		return w.say(Held, "Ask the platform's engineers to lift the hold. The job keeps its place.", "queue %s is on hold, and admits no job", q.name)
 	case q.inactive != "":
 		return w.say(Held, "Correct what the message names; list-queues shows it too.", "queue %s is inactive: %s", q.name, q.inactive)
 	}
 	w.Stuck = false
-	return w.inLine(e)
+	return b.whyInLine(w, e)
 }
 
 func (w *Wait) say(reason Reason, remedy, format string, args ...any) *Wait {
-	w.For, w.Advice, w.Why = reason, remedy, fmt.Sprintf(format, args...)
+	w.For = reason
+	w.Advice = remedy
+	w.Why = fmt.Sprintf(format, args...)
 	return w
 }
 
@@ -110,12 +114,12 @@ func (w *Wait) inactive(e *entry) *Wait {
 	return w.say(Held, "Ask whoever stopped it. This queues it again: "+requeue, "the job's Workload has active: false, so Kueue passes it over")
 }
 
-// inLine is for a job that will start if it waits.
-func (w *Wait) inLine(e *entry) *Wait {
+// whyInLine is for a job that will start if it waits.
+func (b *Backlog) whyInLine(w *Wait, e *entry) *Wait {
 	q := e.queue
-	switch _, short := e.fit((*quota).free); {
+	switch _, short := b.fit(e, (*quota).free); {
 	case e.stop == queues.PartlyPlaced:
-		return w.say(Room, "Wait: it is tried again. list-gpus shows what holds the nodes, and the largest job that fits now.", "the job has given its quota back: %s", e.stopWhy)
+		return w.say(Room, "Wait: it is tried again. list-gpus shows what holds the nodes, and the largest job that fits now.", "%s", e.stopWhy)
 	case e.eviction == "Preempted":
 		return w.say(Preempted, "Wait: Kueue starts it again when there is quota. What it has not saved in a checkpoint is done again.",
 			"Kueue preempted the job, which is no fault of it, and it waits again in the queue %q: %s", q.name, e.evictionMessage)
@@ -126,69 +130,25 @@ func (w *Wait) inLine(e *entry) *Wait {
 	case e.lacksRoom():
 		return w.say(Room, "Wait for room, or add nodes. list-gpus shows what holds them, and the largest job that fits now.",
 			"queue %s has quota for the job, but the nodes have no room for all its pods at once: %s", q.name, e.message)
-	case e.position > 1 || e.stop == queues.SetAside:
+	case e.position > 1:
 		return w.say(Quota, "Wait for the jobs ahead of it.", "queue %s keeps its free quota for a job that is ahead", q.name)
+	case e.stop == queues.SetAside:
+		return w.say(Kueue, managerRemedy, "queue %s has quota for the job, and the manager has yet to let Kueue admit it", q.name)
 	case e.reason == "WaitingForQuota" || e.reason == "WaitingForPreemptedWorkloads":
 		return w.say(Quota, "Wait for the quota to come free.", "the job is next in queue %s: %s", q.name, e.message)
 	}
 	return w.say(Kueue, kueueRemedy, "queue %s has quota for the job, and Kueue has not admitted it yet: %s", q.name, cmp.Or(e.message, "it gives no reason"))
 }
 
-const kueueRemedy = "That takes seconds. If it lasts, read the job's warnings, and run the diagnose action to check Kueue."
+const (
+	kueueRemedy   = "That takes seconds. If it lasts, read the job's warnings, and run the diagnose action to check Kueue."
+	managerRemedy = "That takes seconds. If it lasts, run the diagnose action to check the manager."
+)
 
 func (b *Backlog) queueRemedy(namespace string) string {
-	var names []string
-	for local := range b.local {
-		if local.Namespace == namespace {
-			names = append(names, local.Name)
-		}
-	}
-	if slices.Sort(names); len(names) == 0 {
+	names := b.LocalQueues(namespace)
+	if len(names) == 0 {
 		return "Add the namespace to the option queues, or submit the job again without the label " + queues.NameLabel + "."
 	}
 	return fmt.Sprintf("Set the job's label %s to one of: %s.", queues.NameLabel, strings.Join(names, ", "))
-}
-
-// neverFits says why a job could not start even alone, if that is so.
-func (b *Backlog) neverFits(e *entry) string {
-	q := e.queue
-	switch _, short := e.fit((*quota).most); {
-	case short != nil && short.best == nil:
-		return fmt.Sprintf("selects the type %s, of which queue %s has none", e.selected, q.name)
-	case short != nil:
-		return fmt.Sprintf("asks for %s; queue %s has %s%s%s",
-			short.asks(short.total), q.name, short.number(short.best.nominal), short.best.ofType(), short.borrowing(short.best.most()-short.best.nominal))
-	// Kueue's view of the charm's own quota may be lowered for a while.
-	case e.reason == "ExceedsMaxQuota" && !q.fromOption, e.reason == "NoMatchingFlavor", e.reason == "Misconfigured" && !strings.Contains(e.message, "doesn't exist"):
-		return "is refused by Kueue: " + e.message
-	case e.lacksRoom(), q.fromOption && len(b.Spec.Levels) > 0 && b.capacities != nil:
-		return b.tooLargeForNodes(e)
-	}
-	return ""
-}
-
-func (b *Backlog) tooLargeForNodes(e *entry) string {
-	for _, n := range e.needs {
-		types := []string{e.selected}
-		if quotas := e.queue.quotas[n.resource]; e.selected == "" && len(quotas) > 0 {
-			types = nil
-			for _, own := range quotas {
-				types = append(types, own.gpuType)
-			}
-		}
-		var most capacity
-		for _, gpuType := range types {
-			if !gpu.Is(n.resource) {
-				gpuType = ""
-			}
-			has := b.capacities[resourceOfType{n.resource, gpuType}]
-			most = capacity{max(most.largest, has.largest), max(most.total, has.total)}
-		}
-		if n.largestPod > most.largest {
-			return fmt.Sprintf("asks for %s in one pod; the largest node that it may use has %s", n.asks(n.largestPod), n.number(most.largest))
-		} else if n.total > most.total {
-			return fmt.Sprintf("asks for %s; the nodes that it may use have %s", n.asks(n.total), n.number(most.total))
-		}
-	}
-	return ""
 }

@@ -1,0 +1,154 @@
+package queueing
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/control"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/queues/backlog"
+)
+
+// maxConcurrent bounds the writes that one reconciler has under way.
+const maxConcurrent = 8
+
+// An order sets waiting jobs aside, and gives them back to Kueue when it is their turn.
+type order struct {
+	*State
+	throttle
+	reviser *reviser
+
+	writesMu sync.Mutex
+	// writes are those that the cache may not show yet, by their Workload's Key.
+	writes map[string]write
+}
+
+type write struct {
+	before  *queues.Workload
+	expires time.Time
+}
+
+// writeTime is how long a write whose outcome is unknown may still take effect.
+const writeTime = 10 * time.Second
+
+func newOrder(s *State) *order {
+	return &order{State: s, reviser: newReviser(s), writes: map[string]write{}}
+}
+
+func (o *order) reconciler() control.Reconciler {
+	return control.Reconciler{Name: "order", Reconcile: o.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
+		o.onChange(ctx, func() { queue.Add(control.Only) })
+	}}
+}
+
+func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
+	if err := o.wait(ctx); err != nil {
+		return time.Time{}, nil
+	}
+	// A job that was released would otherwise lose its share of a quota to another.
+	if o.cacheIsBehind() {
+		return o.env.Clock.Now().Add(time.Second), nil
+	}
+	v := o.pin()
+	err := o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.holdBack(ctx, turn, w) })
+	if err == nil {
+		err = o.release(ctx, v)
+	}
+	again, reviseErr := o.reviser.revise(ctx, o, v)
+	if len(o.writes) == 0 {
+		o.mu.Lock()
+		o.pinned = false
+		o.mu.Unlock()
+	}
+	return control.Earlier(v.due, again), errors.Join(err, reviseErr)
+}
+
+func (o *order) cacheIsBehind() bool {
+	maps.DeleteFunc(o.writes, func(key string, w write) bool {
+		cached := o.workloads.Get(key)
+		return cached == nil || cached.UID != w.before.UID || cached.Generation > w.before.Generation || time.Now().After(w.expires)
+	})
+	return len(o.writes) > 0
+}
+
+func (o *order) pin() *view {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	defer o.spent(time.Now())
+	o.pinned = false
+	o.rebuild()
+	o.pinned = len(o.view.turns) > 0
+	setMetrics(o.view.Loads())
+	return o.view
+}
+
+// each leaves out the Workloads that are not in the cache yet.
+func (o *order) each(v *view, do func(backlog.Turn, *queues.Workload) error) error {
+	var group errgroup.Group
+	group.SetLimit(maxConcurrent)
+	for _, turn := range v.turns {
+		if w := v.workloads[turn.Workload]; w != nil {
+			group.Go(func() error { return do(turn, w) })
+		}
+	}
+	return group.Wait()
+}
+
+func (o *order) holdBack(ctx context.Context, turn backlog.Turn, w *queues.Workload) error {
+	switch {
+	case turn.SetAside != "" && w.Active():
+		return o.apply(ctx, w, w.Stop(queues.SetAside, turn.SetAside, o.env.Clock.Now()))
+	case turn.Protect != "":
+		return o.apply(ctx, w, w.Protect(turn.Protect))
+	}
+	return nil
+}
+
+// release goes in the queue's order, since Kueue admits a job as soon as it sees it.
+func (o *order) release(ctx context.Context, v *view) error {
+	for _, turn := range v.turns {
+		w := v.workloads[turn.Workload]
+		// One that is not in the cache yet is pending, and has the quota that this would hand out.
+		if w == nil && turn.SetAside != "" {
+			return nil
+		}
+	}
+	for _, turn := range v.turns {
+		w := v.workloads[turn.Workload]
+		if w == nil || w.Active() || turn.SetAside != "" || turn.Revise {
+			continue
+		}
+		if turn.Protect != "" {
+			// Its annotations have just changed. The next run goes on from here.
+			return nil
+		}
+		if err := o.apply(ctx, w, w.Resume("It is the job's turn, and Kueue may admit it.")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// apply notes a change of spec.active until the cache has it.
+func (o *order) apply(ctx context.Context, w *queues.Workload, change queues.Change) error {
+	err := change.Apply(ctx, o.env.Client)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if change.Toggles && (err == nil || kube.IsUnavailable(err) && !kube.IsWebhookFailure(err)) {
+		o.writesMu.Lock()
+		o.writes[w.Key()] = write{w, time.Now().Add(writeTime)}
+		o.writesMu.Unlock()
+	}
+	if err == nil {
+		o.env.Record(ctx, change.Event)
+	}
+	return err
+}

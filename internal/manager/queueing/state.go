@@ -1,0 +1,269 @@
+// Package queueing has the manager's reconcilers for queues and their jobs. They all go by one backlog, which State keeps current.
+package queueing
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/control"
+	"example.com/training-operator/internal/manager/store"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/queues/backlog"
+	"example.com/training-operator/internal/resources"
+)
+
+// A State holds the caches of Kueue's objects and of pods, on every replica.
+type State struct {
+	env *control.Env
+
+	namespaces    *store.Store[string]
+	topologies    *store.Store[metav1.PartialObjectMetadata]
+	flavors       *store.Store[queues.Flavor]
+	priorities    *store.Store[queues.PriorityClass]
+	clusterQueues *store.Store[queues.ClusterQueue]
+	localQueues   *store.Store[queues.LocalQueue]
+	workloads     *store.Store[queues.Workload]
+	pods          *store.Store[queues.Pod]
+	podsOf        func(workload string) iter.Seq[*queues.Pod]
+	synced        atomic.Bool
+
+	// jobsChanged and queuesChanged are set once the view is behind the caches.
+	jobsChanged, queuesChanged atomic.Bool
+
+	mu   sync.Mutex
+	view *view
+	// pinned keeps the view while its turns are being applied, so that a new Workload is judged against the same one.
+	pinned bool
+	// arrivals have a share of a quota with copies, and are not in the cache yet.
+	arrivals map[string]*queues.Workload
+}
+
+// A view is a backlog with what follows from it.
+type view struct {
+	*backlog.Backlog
+	settings *control.Settings
+	turns    []backlog.Turn
+	due      time.Time
+	// workloads are those that the turns are about.
+	workloads map[string]*queues.Workload
+	// settled is set if every pending Workload has its share of the quotas with copies.
+	settled bool
+	// stale is when a change of jobs is worth another.
+	stale time.Time
+}
+
+type storedPod struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		resources.Pod
+		NodeName string
+	}
+}
+
+// NewState returns one that is empty until it runs.
+func NewState(env *control.Env) *State {
+	client := env.Client
+	s := &State{
+		env:           env,
+		arrivals:      map[string]*queues.Workload{},
+		topologies:    store.Whole[metav1.PartialObjectMetadata](client, kube.Selection{Kind: queues.TopologyKind, MetadataOnly: true}),
+		flavors:       store.Whole[queues.Flavor](client, kube.Selection{Kind: queues.FlavorKind}),
+		priorities:    store.Whole[queues.PriorityClass](client, kube.Selection{Kind: queues.PriorityClassKind}),
+		clusterQueues: store.Whole[queues.ClusterQueue](client, kube.Selection{Kind: queues.ClusterQueueKind}),
+		localQueues:   store.Whole[queues.LocalQueue](client, kube.Selection{Kind: queues.LocalQueueKind}),
+	}
+	s.namespaces = store.New(client, kube.Selection{Kind: kube.Namespace, MetadataOnly: true}, func(n *metav1.PartialObjectMetadata) *string {
+		if n.DeletionTimestamp != nil {
+			return nil
+		}
+		return new(n.Name)
+	})
+	s.workloads = store.New(client, kube.Selection{Kind: queues.WorkloadKind}, func(w *queues.Workload) *queues.Workload {
+		if w.Finished() {
+			return nil
+		}
+		return w
+	})
+	s.pods = store.New(client, kube.Selection{Kind: kube.Pod, Fields: queues.LivePods}, func(p *storedPod) *queues.Pod {
+		return queues.PodOf(&p.ObjectMeta, p.Spec.NodeName, p.Spec.Requests())
+	})
+	s.podsOf = s.pods.Index("workload", func(p *queues.Pod) string { return p.Workload })
+	return s
+}
+
+// Run fills the caches and, on the leader, runs the reconcilers until ctx ends.
+func (s *State) Run(ctx context.Context) error {
+	if err := store.Start(ctx, s.namespaces, s.topologies, s.flavors, s.priorities, s.clusterQueues, s.localQueues, s.workloads, s.pods); err != nil {
+		return err
+	}
+	s.onChange(ctx, func() {})
+	s.synced.Store(true)
+	defer resetMetrics()
+	return s.env.RunAll(ctx, newQuotas(s).reconciler(), newOrder(s).reconciler(), s.timeLimits(), s.partlyPlaced())
+}
+
+// Synced reports whether the caches are full.
+func (s *State) Synced() bool { return s.synced.Load() }
+
+// onChange calls notify when anything has changed that the backlog is made of, after it has marked the view.
+func (s *State) onChange(ctx context.Context, notify func()) {
+	mark := func(flag *atomic.Bool) func() {
+		return func() {
+			flag.Store(true)
+			notify()
+		}
+	}
+	s.env.OnSettings(ctx, notify)
+	follow(ctx, s.flavors, mark(&s.queuesChanged))
+	follow(ctx, s.priorities, mark(&s.queuesChanged))
+	// Most changes of a queue are of its status, which Kueue writes for each job.
+	followSpec(ctx, s.clusterQueues, mark(&s.queuesChanged), mark(&s.jobsChanged))
+	followSpec(ctx, s.localQueues, mark(&s.queuesChanged), mark(&s.jobsChanged))
+	follow(ctx, s.workloads, mark(&s.jobsChanged))
+	follow(ctx, s.pods, mark(&s.jobsChanged))
+	follow(ctx, s.env.Nodes, mark(&s.jobsChanged))
+}
+
+func follow[T any](ctx context.Context, s *store.Store[T], notify func()) {
+	s.OnChange(ctx, func(string, *T) { notify() })
+}
+
+func followSpec[T any, P store.Object[T]](ctx context.Context, s *store.Store[T], specChanged, statusChanged func()) {
+	generations := map[string]int64{}
+	s.OnChange(ctx, func(key string, _ *T) {
+		object := P(s.Get(key))
+		switch {
+		case object == nil:
+			delete(generations, key)
+			specChanged()
+		case generations[key] != object.GetGeneration():
+			generations[key] = object.GetGeneration()
+			specChanged()
+		default:
+			statusChanged()
+		}
+	})
+}
+
+// The view is made again at most so often, which keeps that to a fifth of a core while thousands of jobs change.
+const (
+	minPause    = 10 * time.Millisecond
+	pauseFactor = 4
+)
+
+// With calls use with a backlog whose queues are current. Its jobs may be a moment old.
+func (s *State) With(use func(*backlog.Backlog)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use(s.recent().Backlog)
+}
+
+func (s *State) recent() *view {
+	if s.view == nil || s.view.settings != s.settings() || s.queuesChanged.Load() || !s.pinned && s.jobsChanged.Load() && time.Now().After(s.view.stale) {
+		s.rebuild()
+	}
+	return s.view
+}
+
+// current is recent with the jobs as they are now, unless the view is pinned.
+func (s *State) current() *view {
+	if !s.pinned && s.jobsChanged.Load() {
+		s.rebuild()
+	}
+	return s.recent()
+}
+
+// settings keeps to the last that had queues, for a webhook that is still at work when those are turned off.
+func (s *State) settings() *control.Settings {
+	if settings := s.env.Settings(); settings.Queues != nil || s.view == nil {
+		return settings
+	}
+	return s.view.settings
+}
+
+// arrivalTime is longer than the API server takes to store a Workload that the webhook has seen.
+const arrivalTime = 15 * time.Second
+
+func (s *State) rebuild() {
+	began := time.Now()
+	s.jobsChanged.Store(false)
+	s.queuesChanged.Store(false)
+	v := &view{settings: s.settings(), workloads: map[string]*queues.Workload{}}
+	source := backlog.Source{Owns: s.env.App.Owns, Now: s.env.Clock.Now()}
+	if v.settings.Queues != nil {
+		source.Spec = v.settings.Queues.Spec
+	}
+	v.Backlog = source.New()
+	addAll(s.flavors, v.AddFlavor)
+	addAll(s.priorities, v.AddPriority)
+	addAll(s.clusterQueues, v.AddClusterQueue)
+	addAll(s.localQueues, v.AddLocalQueue)
+	addAll(s.env.Nodes, v.AddNode)
+	addAll(s.pods, v.AddPod)
+	addAll(s.workloads, func(w *queues.Workload) {
+		v.AddWorkload(w)
+		v.workloads[w.Key()] = w
+	})
+	maps.DeleteFunc(s.arrivals, func(key string, w *queues.Workload) bool {
+		return v.workloads[key] != nil || source.Now.Sub(w.CreationTimestamp.Time) > arrivalTime
+	})
+	for _, w := range s.arrivals {
+		v.AddWorkload(w)
+	}
+	v.Arrange()
+	v.turns, v.due = v.Turns()
+	if len(s.arrivals) > 0 {
+		v.due = control.Earlier(v.due, source.Now.Add(arrivalTime))
+	}
+	// A view that replaces a pinned one does not know what has been released meanwhile.
+	v.settled = !s.pinned
+	for _, turn := range v.turns {
+		if w := v.workloads[turn.Workload]; turn.SetAside != "" && (w == nil || w.Active()) {
+			v.settled = false
+		}
+	}
+	v.stale = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+	s.view = v
+}
+
+func addAll[T any](s *store.Store[T], add func(*T)) {
+	for value := range s.All() {
+		add(value)
+	}
+}
+
+// Arrive says why a new Workload must start out set aside, if it must.
+func (s *State) Arrive(w *queues.Workload) (setAside string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v := s.recent()
+	w.CreationTimestamp = metav1.NewTime(s.env.Clock.Now())
+	setAside = v.Arrive(w, v.settled && s.env.Leads())
+	if q, _ := v.Governs(w); setAside == "" && q != nil && v.Spec.HasCopies(q) {
+		s.arrivals[w.Key()] = w
+	}
+	return setAside
+}
+
+// governs returns the entry of the option that a Workload belongs to, and whether it is in any of the charm's queues.
+func (s *State) governs(w *queues.Workload) (entry *queues.Queue, governed bool) {
+	s.With(func(b *backlog.Backlog) { entry, governed = b.Governs(w) })
+	return entry, governed
+}
+
+// A throttle spaces out the runs of a reconciler that looks at everything, in proportion to what they cost.
+type throttle struct{ next time.Time }
+
+func (t *throttle) wait(ctx context.Context) error { return kube.Sleep(ctx, time.Until(t.next)) }
+
+// spent notes the computing since began.
+func (t *throttle) spent(began time.Time) {
+	t.next = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+}

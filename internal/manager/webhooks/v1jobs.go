@@ -1,0 +1,80 @@
+package webhooks
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/training-operator/internal/components"
+	"example.com/training-operator/internal/jobs/roles"
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/recovery"
+)
+
+// openMPI5 has the variables that Open MPI 5 reads in place of those that the operator sets. Without them, it starts every rank on the launcher.
+var openMPI5 = [][2]string{
+	{"PRTE_MCA_prte_default_hostfile", "/etc/mpi/hostfile"},
+	{"PRTE_MCA_plm_ssh_agent", "/etc/mpi/kubexec.sh"},
+}
+
+// completeMPIJob gives them to the launcher's first container, as the operator does its own.
+func completeMPIJob(_ context.Context, r *review) error {
+	containers := kube.Items(r.object.Object, "spec", "mpiReplicaSpecs", "Launcher", "template", "spec", "containers")
+	if len(containers) == 0 {
+		return nil
+	}
+	launcher := containers[0]
+	for _, variable := range openMPI5 {
+		if !slices.ContainsFunc(kube.Items(launcher, "env"), func(env object) bool { return env["name"] == variable[0] }) {
+			launcher["env"] = append(kube.Field[[]any](launcher, "env"), object{"name": variable[0], "value": variable[1]})
+			r.changed = true
+		}
+	}
+	return nil
+}
+
+// deferResume keeps a v1 job suspended while its old pods stop, since the operator would count them as its failure.
+func (h handlers) deferResume(ctx context.Context, r *review) error {
+	if r.kind == nil || r.old == nil {
+		return nil
+	}
+	if roles.Suspended(r.kind, r.object) {
+		if suspendsAgain(r.old, r.object) {
+			r.clearResume()
+		}
+		return nil
+	}
+	pod, err := recovery.OldPod(ctx, h.env.Client, r.kind, r.Namespace, r.Name, r.old.GetUID())
+	// An answer with an error would refuse the update, whatever the failure policy.
+	if pod == "" || err != nil {
+		r.clearResume()
+		return nil
+	}
+	r.setLabel(components.ResumeLabel, "true")
+	r.warnings = append(r.warnings, "pod "+pod+" is still stopping, and could fail the job. The job is resumed as soon as its old pods are gone")
+	return unstructured.SetNestedField(r.object.Object, true, strings.Split(r.kind.SuspendField(), ".")...)
+}
+
+// suspendsAgain picks out an update that changes nothing, which is what suspending a job looks like while it is still suspended.
+func suspendsAgain(old, job *unstructured.Unstructured) bool {
+	meaning := func(job *unstructured.Unstructured) []any {
+		annotations := job.GetAnnotations()
+		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		return []any{job.Object["spec"], job.GetLabels(), job.GetFinalizers(), job.GetOwnerReferences(), maps.Collect(maps.All(annotations))}
+	}
+	return reflect.DeepEqual(meaning(old), meaning(job))
+}
+
+func (r *review) clearResume() {
+	labels := r.object.GetLabels()
+	if _, deferred := labels[components.ResumeLabel]; deferred {
+		delete(labels, components.ResumeLabel)
+		r.object.SetLabels(labels)
+		r.changed = true
+	}
+}

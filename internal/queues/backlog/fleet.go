@@ -1,0 +1,294 @@
+package backlog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/queues"
+)
+
+// A fleet is the nodes, and the GPUs that pods hold on them.
+type fleet struct {
+	spec   queues.Spec
+	nodes  []*node
+	byName map[string]*node
+	// pods are by the Key of their Workload.
+	pods map[string][]*queues.Pod
+
+	// These remember answers, since thousands of jobs ask the same.
+	matching map[queues.Constraints][]*node
+	eligible map[*podSet][]*node
+	types    map[needOfType]bool
+	room     map[needOfType]bool
+	empty    map[needOfType]bool
+}
+
+type node struct {
+	*queues.Node
+	gpuType string
+	hasGPUs bool
+	used    []queues.Amount
+}
+
+type needOfType struct {
+	*need
+	gpuType string
+}
+
+func newFleet(spec queues.Spec) fleet {
+	return fleet{
+		spec:     spec,
+		byName:   map[string]*node{},
+		pods:     map[string][]*queues.Pod{},
+		matching: map[queues.Constraints][]*node{},
+		eligible: map[*podSet][]*node{},
+		types:    map[needOfType]bool{},
+		room:     map[needOfType]bool{},
+		empty:    map[needOfType]bool{},
+	}
+}
+
+func (f *fleet) addNode(n *queues.Node) {
+	added := &node{Node: n, gpuType: n.Labels[f.spec.TypeLabel], hasGPUs: gpu.Of(n.Allocatable) != gpu.Count{}}
+	f.nodes = append(f.nodes, added)
+	f.byName[n.Name] = added
+}
+
+func (f *fleet) addPod(p *queues.Pod) {
+	if p.Workload != "" {
+		f.pods[p.Workload] = append(f.pods[p.Workload], p)
+	}
+	if on := f.byName[p.Node]; on != nil {
+		on.used = append(on.used, p.GPUs...)
+	}
+}
+
+func (n *node) free(resource string) int64 {
+	free := n.Allocatable[resource]
+	for _, held := range n.used {
+		if held.Resource == resource {
+			free -= held.Units
+		}
+	}
+	return free
+}
+
+// typesInUse returns those of the nodes that a job's GPU pods are on.
+func (f *fleet) typesInUse(workload string) (types []string) {
+	for _, pod := range f.pods[workload] {
+		if on := f.byName[pod.Node]; on != nil && len(pod.GPUs) > 0 && !slices.Contains(types, on.gpuType) {
+			types = append(types, on.gpuType)
+		}
+	}
+	return types
+}
+
+func (f *fleet) hasUnscheduledPod(workload string) bool {
+	return slices.ContainsFunc(f.pods[workload], func(pod *queues.Pod) bool { return pod.Node == "" })
+}
+
+// matchingNodes returns those that a pod's selector and affinity allow.
+func (f *fleet) matchingNodes(c queues.Constraints) []*node {
+	nodes, known := f.matching[c]
+	if known {
+		return nodes
+	}
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: c.Spec()})
+	candidate := &corev1.Node{}
+	for _, n := range f.nodes {
+		candidate.ObjectMeta = metav1.ObjectMeta{Name: n.Name, Labels: n.Labels}
+		if matches, _ := affinity.Match(candidate); matches {
+			nodes = append(nodes, n)
+		}
+	}
+	f.matching[c] = nodes
+	return nodes
+}
+
+// eligibleNodes returns those on which Kueue could place a pod set's pods when they are ready and have room.
+func (f *fleet) eligibleNodes(p *podSet) []*node {
+	nodes, known := f.eligible[p]
+	if known {
+		return nodes
+	}
+	tolerations := p.constraints.Spec().Tolerations
+	for _, n := range f.matchingNodes(p.constraints) {
+		// A flavor tolerates the taint of its GPUs, and Kubernetes' own taints pass.
+		lasting := func(taint *corev1.Taint) bool {
+			tolerated := gpu.Is(taint.Key) && taint.Effect == corev1.TaintEffectNoSchedule && n.hasGPUs
+			return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerated && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+		}
+		_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Taints, tolerations, lasting, true)
+		lacksLevel := p.hasGPUs && slices.ContainsFunc(f.spec.Levels, func(label string) bool { return n.Labels[label] == "" })
+		if !untolerated && !lacksLevel {
+			nodes = append(nodes, n)
+		}
+	}
+	f.eligible[p] = nodes
+	return nodes
+}
+
+// mayUse reports whether the owner's selectors and affinities allow a type for all the pods of a need.
+func (f *fleet) mayUse(n *need, gpuType string) bool {
+	if gpuType == "" {
+		return true
+	}
+	if n.selected != "" {
+		return n.selected == gpuType
+	}
+	allowed, known := f.types[needOfType{n, gpuType}]
+	if !known {
+		allowed = !slices.ContainsFunc(n.podSets, func(p *podSet) bool { return !f.allows(p, n.resource, gpuType) })
+		f.types[needOfType{n, gpuType}] = allowed
+	}
+	return allowed
+}
+
+// allows goes by the nodes where some match, whichever label the pod uses. Otherwise an autoscaler may add any type that it does not rule out.
+func (f *fleet) allows(p *podSet, resource, gpuType string) bool {
+	matchesSome := false
+	for _, n := range f.matchingNodes(p.constraints) {
+		if n.gpuType == gpuType {
+			return true
+		}
+		matchesSome = matchesSome || n.Allocatable[resource] > 0
+	}
+	spec := p.constraints.Spec()
+	isConstrained := len(spec.NodeSelector) > 0 || spec.Affinity != nil
+	if matchesSome && isConstrained && slices.ContainsFunc(f.nodes, func(n *node) bool { return n.gpuType == gpuType }) {
+		return false
+	}
+	return affinityAllows(spec.Affinity, f.spec.TypeLabel, gpuType)
+}
+
+// affinityAllows looks only at what a required affinity says of one label, as Kueue does for a flavor.
+func affinityAllows(affinity *corev1.Affinity, label, value string) bool {
+	if affinity == nil {
+		return true
+	}
+	labelled := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{label: value}}}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		about := slices.DeleteFunc(slices.Clone(term.MatchExpressions), func(r corev1.NodeSelectorRequirement) bool { return r.Key != label })
+		selector := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: about}}}
+		if matches, _ := scheduling.MatchNodeSelectorTerms(labelled, selector); matches || len(about) == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// hasRoom reports whether the nodes of a type could take a need's pods now, going by their GPUs.
+func (f *fleet) hasRoom(n *need, gpuType string) bool {
+	room, known := f.room[needOfType{n, gpuType}]
+	if !known {
+		room = f.holds(n, gpuType, func(on *node) int64 { return on.free(n.resource) })
+		f.room[needOfType{n, gpuType}] = room
+	}
+	return room
+}
+
+// fitsEmpty is hasRoom as it would be if no pod ran.
+func (f *fleet) fitsEmpty(n *need, gpuType string) bool {
+	fits, known := f.empty[needOfType{n, gpuType}]
+	if !known {
+		fits = f.holds(n, gpuType, func(on *node) int64 { return on.Allocatable[n.resource] })
+		f.empty[needOfType{n, gpuType}] = fits
+	}
+	return fits
+}
+
+// holds reports whether the schedulable nodes of a type could take a need's pods, if each offered so much.
+func (f *fleet) holds(n *need, gpuType string, offers func(*node) int64) bool {
+	if !gpu.Is(n.resource) {
+		return true
+	}
+	taken := map[*node]int64{}
+	for _, p := range n.podSets {
+		left := p.count
+		perPod := p.requests[n.resource]
+		for _, on := range f.eligibleNodes(p) {
+			if left == 0 {
+				break
+			}
+			if !on.Schedulable || gpuType != "" && on.gpuType != gpuType {
+				continue
+			}
+			if pods := min(left, (offers(on)-taken[on])/perPod); pods > 0 {
+				taken[on] += pods * perPod
+				left -= pods
+			}
+		}
+		if left > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// tooSmallFor says why the nodes of none of the types could hold a need if they were empty, if that is so.
+func (f *fleet) tooSmallFor(n *need, types []string) (why string) {
+	var most int64 = -1
+	for _, gpuType := range types {
+		reason, capacity := f.typeTooSmallFor(n, gpuType)
+		if reason == "" {
+			return ""
+		}
+		if capacity > most {
+			why = reason
+			most = capacity
+		}
+	}
+	return why
+}
+
+func (f *fleet) typeTooSmallFor(n *need, gpuType string) (why string, total int64) {
+	counted := map[*node]bool{}
+	for _, p := range n.podSets {
+		perPod := max(p.requests[n.resource], 1)
+		var largest, pods int64
+		found := false
+		for _, on := range f.eligibleNodes(p) {
+			if gpuType != "" && on.gpuType != gpuType {
+				continue
+			}
+			found = true
+			largest = max(largest, on.Allocatable[n.resource])
+			pods += on.podsThatFit(p)
+			if !counted[on] {
+				counted[on] = true
+				total += on.Allocatable[n.resource]
+			}
+		}
+		switch {
+		case why != "":
+		case !found:
+			why = "has pods that no node takes: check their node selector, affinity and tolerations, and the nodes' labels"
+		case perPod > largest:
+			why = fmt.Sprintf("asks for %s in one pod; the largest node that it may use has %s", n.asks(perPod), n.number(largest))
+		// The last need has the pods, so a resource that is too small by itself has been named by then.
+		case pods < p.count && (n.resource == "pods" || gpuType != ""):
+			why = fmt.Sprintf("has %d pod(s) of which the nodes that it may use can hold only %d", p.count, pods)
+		}
+	}
+	if n.total > total && n.largestPod <= total && (why == "" || strings.Contains(why, "can hold only")) {
+		why = fmt.Sprintf("asks for %s; the nodes that it may use have %s", n.asks(n.total), n.number(total))
+	}
+	return why, total
+}
+
+// podsThatFit counts those that the node could hold if it were empty.
+func (n *node) podsThatFit(p *podSet) int64 {
+	pods := n.Allocatable["pods"]
+	for name, amount := range p.requests {
+		pods = min(pods, n.Allocatable[name]/amount)
+	}
+	return pods
+}

@@ -1,0 +1,275 @@
+package backlog
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
+)
+
+// Kueue admits any waiting job that fits. This file says which ones it must not see yet: those that
+// would starve an earlier job, and those that could exceed a quota of which Kueue has copies.
+
+// A Turn is what a waiting job's Workload should be like. Those that are right already have none.
+type Turn struct {
+	// Workload is its Key.
+	Workload string
+	// SetAside says why Kueue must not admit it. If that is empty, the job should have Requests and be pending.
+	SetAside string
+	Requests []queues.Request
+	// Revise is set if that takes a change of the job.
+	Revise bool
+	// Protect is set, to why, if later jobs may no longer overtake it and it does not say so yet.
+	Protect string
+}
+
+// A line is one queue's waiting jobs, taken in order.
+type line struct {
+	*Backlog
+	queue *queue
+	// starting has what the jobs would take that can start now.
+	starting usage
+	// reservations are by the quota that is kept for a protected job.
+	reservations map[*quota]*reservation
+	// topPriority has, for each quota that a job waits for, the highest priority among those.
+	topPriority map[*quota]int32
+	// hasSetAside has the quotas that a job waits for while it is set aside.
+	hasSetAside map[*quota]bool
+	due         time.Time
+}
+
+// A place is what a line has decided for one job.
+type place struct {
+	*entry
+	Turn
+	// urgent ones get the quotas with copies before the others.
+	urgent bool
+}
+
+// Turns returns the changes that the waiting jobs call for, and when time alone next brings some, or zero.
+func (b *Backlog) Turns() (turns []Turn, due time.Time) {
+	b.claims = usage{}
+	starting := usage{}
+	places := map[*entry]*place{}
+	for _, name := range slices.Sorted(maps.Keys(b.queues)) {
+		q := b.queues[name]
+		if q.option == nil {
+			continue
+		}
+		q.line = &line{
+			Backlog:      b,
+			queue:        q,
+			starting:     starting,
+			reservations: map[*quota]*reservation{},
+			topPriority:  map[*quota]int32{},
+			hasSetAside:  map[*quota]bool{},
+		}
+		for _, p := range q.line.decide() {
+			places[p.entry] = p
+		}
+		due = earlier(due, q.line.due)
+	}
+	for _, e := range b.ordered {
+		if !e.awaitsTurn() {
+			continue
+		}
+		p := places[e]
+		if p == nil {
+			p = b.placeOutOfLine(e)
+		}
+		if p != nil && p.isChange() {
+			p.Workload = e.key()
+			turns = append(turns, p.Turn)
+		}
+	}
+	return turns, due
+}
+
+// awaitsTurn leaves out the jobs that are still being stopped, or that sit out.
+func (e *entry) awaitsTurn() bool {
+	return e.admittedBy == "" && (!e.inactive || e.stop == queues.SetAside)
+}
+
+func (p *place) isChange() bool {
+	if p.SetAside != "" {
+		return !p.inactive || p.Protect != ""
+	}
+	return p.inactive || p.Revise || p.Protect != ""
+}
+
+func (p *place) request(requests []queues.Request) {
+	p.Requests = requests
+	p.Revise = p.revisable && (p.edited || p.revising || !slices.Equal(requests, p.requests))
+}
+
+// placeOutOfLine is for a job that can never start, or has left the charm's queues. It is nil for someone else's.
+func (b *Backlog) placeOutOfLine(e *entry) *place {
+	p := &place{entry: e}
+	if e.queue == nil || e.queue.option == nil {
+		local := b.localQueue(e.Namespace, queues.DefaultQueue)
+		if local != nil && !b.ownsLocalQueue(local) && kube.AppliedByCharm(queues.LocalQueueKind.Ref(e.Namespace, local.Name), &local.ObjectMeta) {
+			// Another application of the charm has the namespace.
+			return nil
+		}
+		p.request(make([]queues.Request, len(e.podSets)))
+		return p
+	}
+	gpuType := ""
+	if b.needsType(e) {
+		gpuType = b.typeFor(e, nil)
+	}
+	p.request(b.requestsFor(e, gpuType))
+	// Kueue forgets its own refusal while a job is set aside.
+	if len(copiesNeeded(e)) > 0 && !e.refusedByKueue() {
+		p.SetAside = "The job can never start: it " + b.neverFits(e) + ". It is queued again when that has changed."
+	}
+	return p
+}
+
+func (l *line) decide() (places []*place) {
+	for _, e := range l.queue.waiting {
+		if e.awaitsTurn() {
+			places = append(places, l.placeOf(e))
+		}
+	}
+	for _, urgent := range []bool{true, false} {
+		for _, p := range places {
+			if p.SetAside == "" && p.urgent == urgent {
+				p.SetAside = l.claim(p.entry)
+			}
+		}
+	}
+	for _, p := range places {
+		if p.SetAside != "" {
+			for _, own := range l.wanted(p.entry) {
+				l.hasSetAside[own] = true
+			}
+		}
+	}
+	return places
+}
+
+func (l *line) placeOf(e *entry) *place {
+	now, canStart := l.fitNow(e)
+	gpuType := ""
+	steered := canStart && e.revisable && typedNeed(e) != nil && typedNeed(e).selected == "" && l.blocker(e, "") != nil
+	if steered || l.needsType(e) {
+		gpuType = l.typeFor(e, now)
+	}
+	p := &place{entry: e, urgent: canStart}
+	if r := l.blocker(e, gpuType); r != nil {
+		p.SetAside = fmt.Sprintf("The job is set aside: queue %s keeps %s for an earlier job that has been overtaken. It keeps its place.", l.queue.name, r.what())
+		return p
+	}
+	// Kueue may have a reason against the job that this model does not know. Later jobs then get their chance.
+	isStarting := canStart && (!e.tried() || gpuType != e.selectedType())
+	if isStarting {
+		l.starting.add(now)
+	}
+	isFirst := false
+	if !isStarting || e.protected {
+		isFirst = l.wait(p)
+	}
+	if e.inactive && !canStart && !isFirst && !p.urgent {
+		// It would only be set aside again, so a long queue costs few writes.
+		p.SetAside = "The job is set aside until it fits, or is the first in its queue."
+		return p
+	}
+	p.request(l.requestsFor(e, gpuType))
+	return p
+}
+
+// fitNow returns what a job would hold if it started now. It prefers the type that is selected already.
+func (l *line) fitNow(e *entry) (holdings []holding, fits bool) {
+	for _, only := range slices.Compact([]string{e.selectedType(), ""}) {
+		holdings, short := l.fitWhere(e, func(n *need, own *quota) bool {
+			otherType := only != "" && own.Type != "" && own.Type != only
+			return !otherType && l.hasRoom(n, own) && !l.keepsFrom(e, own)
+		}, l.starting.free)
+		if short == nil {
+			return holdings, true
+		}
+	}
+	return nil, false
+}
+
+// wanted returns the quotas for which a job competes: those of its GPUs, or else all that it needs.
+func (b *Backlog) wanted(e *entry) (quotas []*quota) {
+	for _, n := range e.needs {
+		if !n.isGPU() && len(quotas) > 0 && quotas[0].isGPU() {
+			break
+		}
+		quotas = append(quotas, b.usable(e.queue, n)...)
+	}
+	return quotas
+}
+
+// copiesNeeded returns what a job needs of the quotas that have copies.
+func copiesNeeded(e *entry) (holdings []holding) {
+	for _, n := range e.needs {
+		for _, own := range e.queue.quotas[n.resource] {
+			if own.hasCopies() {
+				holdings = append(holdings, holding{own, n.total})
+			}
+		}
+	}
+	return holdings
+}
+
+// claim takes a job's share of the quotas with copies, or says why it cannot. The running
+// jobs and all that Kueue may admit then fit together, whatever it does and whenever.
+func (b *Backlog) claim(e *entry) (refusal string) {
+	needed := copiesNeeded(e)
+	for _, h := range needed {
+		if h.amount > b.claims.free(h.quota) {
+			return fmt.Sprintf("The job is set aside until queue %s has enough %s free. It keeps its place.", e.queue.name, h.Resource)
+		}
+	}
+	b.claims.add(needed)
+	return ""
+}
+
+// Arrive says why a new Workload must start out set aside, if it must. Otherwise it claims its share of the
+// quotas with copies, which only the process that called Turns may do.
+func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
+	e := b.arrival(w)
+	q := e.queue
+	if q == nil || q.line == nil {
+		return ""
+	}
+	const judged = "The job is set aside for a moment, until the manager has given it its place."
+	hasCopies := len(copiesNeeded(e)) > 0
+	gpuType := ""
+	if b.needsType(e) {
+		gpuType = e.selectedType()
+	}
+	if b.needsType(e) && gpuType == "" || e.revisable && !slices.Equal(e.requests, b.requestsFor(e, gpuType)) {
+		return judged
+	}
+	if b.neverFits(e) != "" && !hasCopies {
+		return ""
+	}
+	if q.line.blocker(e, gpuType) != nil || slices.ContainsFunc(b.wanted(e), func(own *quota) bool { return q.line.isBehindOthers(e, own) }) {
+		return fmt.Sprintf("The job is set aside, so that it does not overtake the jobs that wait in queue %s.", q.name)
+	}
+	if hasCopies && !mayClaim {
+		return judged
+	}
+	return b.claim(e)
+}
+
+func (l *line) isBehindOthers(e *entry, own *quota) bool {
+	top, awaited := l.topPriority[own]
+	return l.hasSetAside[own] || awaited && e.priority < top
+}
+
+// earlier takes a zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,50 @@
+args:
+  - {{json (print "--model=" .Model)}}
+  - {{json (print "--application=" .App)}}
+  - --webhook-port={{.Ports.Webhook}}
+  - --metrics-port={{.Ports.Metrics}}
+  - --health-port={{.Ports.Health}}
+  {{- with .Config.LogLevel}}
+  - {{json (print "--log-level=" .)}}
+  {{- end}}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- /* Lost nodes. A pod's owners say whether it belongs to a job. */}}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- if or (.Config.Enabled "trainjob") (.Config.Enabled "appwrapper")}}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
+  {{- end}}
+  {{- if .Config.Enabled "appwrapper"}}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  {{- end}}
+  {{- /* Deadlines, and resuming. */}}
+  {{- range .V1Kinds}}
+  - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [list, watch, patch]}
+  {{- end}}
+  {{- if .Config.Enabled "trainjob"}}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list]}
+  {{- end}}
+  {{- if .Config.UsesKueue}}
+  - {apiGroups: [""], resources: [namespaces, pods], verbs: [list, watch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, localqueues, resourceflavors, topologies, workloadpriorityclasses]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- range .QueuedKinds}}
+  - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [get, update]}
+  {{- end}}
+  {{- if .Config.Enabled "trainjob"}}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
+  {{- end}}
+  {{- end}}
+  {{- if .Cluster.KueueGone}}
+  - {apiGroups: [""], resources: [pods], verbs: [watch, patch]}
+  {{- end}}
+namespaceRules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{json .Application.SettingsRef.Name}}], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{json .Application.ReportRef.Name}}], verbs: [list, watch, create, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [patch]}

@@ -1,0 +1,146 @@
+{{- define "metadata"}}
+  labels:
+    control-plane: {{json .Selector}}
+    {{- /* As in common/webhooks.yaml. */}}
+    app.kubernetes.io/managed-by: juju
+    app.juju.is/created-by: {{json .App}}
+    model.juju.is/name: {{json .Model}}
+    model.juju.is/id: {{json .ModelUUID}}
+{{- end}}
+{{- $server := printf "admissionReviewVersions: [v1]\n    matchPolicy: Exact\n    clientConfig:\n      caBundle: %s\n      service:\n        name: %s\n        namespace: %s\n        port: 443\n        path:" (json .Certificates.Store.Bundle) (json .Service) (json .Model)}}
+{{- $queues := .QueueWebhooks}}
+{{- $notAProbe := printf "{matchExpressions: [{key: %q, operator: DoesNotExist}]}" .ProbeLabel}}
+{{- $byController := printf "(request.userInfo.username.startsWith(%q) || request.userInfo.username.startsWith('system:serviceaccount:') && authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').namespace(request.namespace).check('patch').allowed())" (print "system:serviceaccount:" .Model ":")}}
+{{- $isChild := "object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{json .WebhookConfigs.Mutating}}
+  {{- template "metadata" .}}
+webhooks:
+  {{- if $queues}}
+  # It labels a job before Kueue's webhook sees it, and is called again to put its patch of a TrainJob after Kueue's.
+  - name: jobs.manager.charm.training-operator
+    {{$server}} /mutate-queued-job
+    failurePolicy: Fail
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      {{- range .QueuedKinds}}
+      - {apiGroups: [{{json .Group}}], apiVersions: [{{json .Version}}], resources: [{{json .Resource}}], operations: [CREATE], scope: "*"}
+      {{- else}} []
+      {{- end}}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - {name: not-a-controllers-child, expression: {{json (print "!(" $isChild " && " $byController ")")}}}
+  - name: workloads.manager.charm.training-operator
+    {{$server}} /mutate-workload
+    failurePolicy: {{if $queues.HasCopies}}Fail{{else}}Ignore{{end}}
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - {name: not-a-dry-run, expression: "!request.dryRun"}
+  {{- end}}
+  {{- if .Config.Enabled "mpijob"}}
+  - name: mpijobs.manager.charm.training-operator
+    {{$server}} /mutate-mpijob
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    objectSelector: {{$notAProbe}}
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [mpijobs], operations: [CREATE], scope: "*"}
+  {{- end}}
+  {{- if .V1Kinds}}
+  - name: resume.manager.charm.training-operator
+    {{$server}} /mutate-resume
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [{{range .V1Kinds}}{{json .Resource}}, {{end}}], operations: [UPDATE], scope: "*"}
+    matchConditions:
+      - name: resumed
+        expression: >-
+          oldObject.?spec.?runPolicy.?suspend.orValue(false) &&
+          (!object.?spec.?runPolicy.?suspend.orValue(false) || {{json .ResumeLabel}} in oldObject.metadata.?labels.orValue({}))
+      # Kueue tries again when operator/queue-rules.yaml refuses it.
+      - name: by-hand
+        expression: >-
+          !request.userInfo.username.startsWith({{json (print "system:serviceaccount:" .Model ":")}}) &&
+          (object.kind == 'MPIJob' || !({{json .QueueLabel}} in object.metadata.?labels.orValue({})))
+  {{- end}}
+  {{- if not (or $queues .V1Kinds)}} []{{end}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{json .WebhookConfigs.Validating}}
+  {{- template "metadata" .}}
+webhooks:
+  # Hooks send a dry-run ConfigMap through this one, to see that the API server reaches the manager.
+  - name: probe.manager.charm.training-operator
+    {{$server}} /validate-probe
+    failurePolicy: Fail
+    sideEffects: None
+    objectSelector: {matchLabels: { {{- json .ProbeLabel}}: {{json .Selector -}} }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE], scope: "*"}
+  {{- if .Config.Enabled "trainjob"}}
+  - name: runtimes.manager.charm.training-operator
+    {{$server}} /validate-runtime
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainingruntimes, clustertrainingruntimes], operations: [UPDATE, DELETE], scope: "*"}
+    matchConditions:
+      # Hooks make the same comparison before they write.
+      - {name: not-the-charm, expression: {{json (printf "request.userInfo.username != %q" (print "system:serviceaccount:" .Model ":" .App))}}}
+  {{- end}}
+  {{- if $queues}}
+  - name: jobs.manager.charm.training-operator
+    {{$server}} /validate-queued-job
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      {{- range .QueuedKinds}}
+      - {apiGroups: [{{json .Group}}], apiVersions: [{{json .Version}}], resources: [{{json .Resource}}], operations: [CREATE, UPDATE], scope: "*"}
+      {{- else}} []
+      {{- end}}
+    # Controllers, deletions and finalizers go on while the manager is down.
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - name: changes-what-is-counted
+        expression: >-
+          oldObject == null || !has(object.metadata.deletionTimestamp) && !request.userInfo.username.endsWith(':generic-garbage-collector') &&
+          (object.?spec != oldObject.?spec || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences ||
+          object.metadata.?labels[?{{json .QueueLabel}}] != oldObject.metadata.?labels[?{{json .QueueLabel}}])
+      - {name: not-a-controller, expression: {{json (print "!((oldObject != null || " $isChild ") && " $byController ")")}}}
+  {{- with $queues.InStrictQueue}}
+  - name: strict.manager.charm.training-operator
+    {{$server}} /validate-queued-job
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [mpijobs], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - {name: strict-namespace, expression: {{json .}}}
+  {{- end}}
+  - name: warnings.manager.charm.training-operator
+    {{$server}} /validate-queued-job
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    objectSelector: {matchExpressions: [{key: {{json .QueueLabel}}, operator: Exists}]}
+    rules:
+      {{- range .QueuedKinds}}
+      - {apiGroups: [{{json .Group}}], apiVersions: [{{json .Version}}], resources: [{{json .Resource}}], operations: [CREATE], scope: "*"}
+      {{- else}} []
+      {{- end}}
+    matchConditions:
+      - {name: other-namespace, expression: {{json (print "!(" $queues.InQueue ")")}}}
+  {{- end}}
