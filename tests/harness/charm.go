@@ -2,9 +2,12 @@ package harness
 
 import (
 	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,6 +75,20 @@ func (w *World) Revision(edit func(crd *upstream.CRD, manifest string) string) s
 	}
 	require.NoError(w.T, errors.Join(archive.Close(), file.Close(), old.Close()))
 	return file.Name()
+}
+
+// WithOtherManager packs another revision of the charm, whose manager has a byte more at its end, and returns its path.
+func (w *World) WithOtherManager() string {
+	w.T.Helper()
+	files := w.CharmFiles()
+	var packed []byte
+	for i := 0; files[upstream.PartFile(i)] != nil; i++ {
+		packed = append(packed, files[upstream.PartFile(i)]...)
+	}
+	program := Must(io.ReadAll(Must(gzip.NewReader(bytes.NewReader(packed)))))
+	path := filepath.Join(w.WorkDir, Unique("revision")+".charm")
+	require.NoError(w.T, errors.Join(files.AddManager(append(program, 0)), files.WriteArchive(path)))
+	return path
 }
 
 // LooseCRD returns another project's CRD, which takes any content.

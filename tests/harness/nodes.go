@@ -43,7 +43,7 @@ func (w *World) SilenceNode(names ...string) time.Time {
 func (w *World) AwaitUnreachable(names ...string) {
 	w.T.Helper()
 	for _, name := range names {
-		w.Until(name+" is unreachable", func() error {
+		w.until(2*time.Minute, name+" is unreachable", func() error {
 			taints := Must(w.Clientset.CoreV1().Nodes().Get(w.Ctx, name, metav1.GetOptions{})).Spec.Taints
 			return Want(slices.ContainsFunc(taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnreachable }), taints)
 		})

@@ -11,9 +11,6 @@ import (
 	"example.com/training-operator/tests/sandbox"
 )
 
-// The releases that first stored each format.
-const FirstFormat, SecondFormat = "4b41702", "8d715ae"
-
 // Shell runs a script in the checkout.
 func (w *World) Shell(script string, args ...string) error {
 	cmd := exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
@@ -28,20 +25,13 @@ func (w *World) PackTree(dir string) string {
 	return archive
 }
 
-// Release returns the charm as it was at a commit, which it packs only once, or skips the test.
+// Release returns the charm as it was at a commit, or skips the test. The package must ask for sandbox.NeedReleases.
 func (w *World) Release(commit string) string {
 	w.T.Helper()
-	cached := filepath.Join(w.CacheDir, "releases", commit+"_"+runtime.GOARCH+".charm")
-	if _, err := os.Stat(cached); err == nil {
-		return cached
-	}
-	if w.Shell(`git cat-file -e "$1^{commit}"`, commit) != nil {
+	require.NotNil(w.T, w.Releases, "ask for sandbox.NeedReleases")
+	if w.Releases[commit] == "" {
 		require.False(w.T, sandbox.InCI(), "commit %s is not in this clone; fetch the whole history", commit)
 		w.T.Skipf("commit %s is not in this clone; fetch the whole history", commit)
 	}
-	dir := filepath.Join(w.WorkDir, Unique(commit))
-	require.NoError(w.T, w.Shell(`mkdir "$2"; git archive "$1" | tar -xC "$2"`, commit, dir))
-	// Another sandbox must never read half an archive.
-	require.NoError(w.T, w.Shell(`mkdir -p "${2%/*}"; next=$(mktemp "$2.XXXXXX"); cp "$1" "$next"; mv "$next" "$2"`, w.PackTree(dir), cached))
-	return cached
+	return w.Releases[commit]
 }

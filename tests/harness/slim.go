@@ -21,22 +21,27 @@ var (
 // containers, volumes and affinity. The program and its requests stay the same,
 // while whole schemas cost the API server ten seconds of CPU in each test.
 func (w *World) Slim() *World {
-	slimOnce.Do(func() {
-		slimCharm = w.Revision(func(packed *upstream.CRD, manifest string) string {
-			// Kueue compares its copies of a pod, defaults and all.
-			if strings.HasSuffix(packed.Name, ".kueue.x-k8s.io") {
-				return manifest
-			}
-			var crd fields
-			decoder := json.NewDecoder(strings.NewReader(manifest))
-			decoder.UseNumber()
-			require.NoError(w.T, decoder.Decode(&crd))
-			dropPodSchemas(crd)
-			return string(Must(json.Marshal(crd)))
-		})
-	})
+	slimOnce.Do(func() { slimCharm = w.SlimOf(w.Charm) })
 	w.Charm = slimCharm
 	return w
+}
+
+// SlimOf packs any charm likewise, and returns its path.
+func (w *World) SlimOf(charm string) string {
+	other := *w
+	other.Charm = charm
+	return other.Revision(func(packed *upstream.CRD, manifest string) string {
+		// Kueue compares its copies of a pod, defaults and all.
+		if strings.HasSuffix(packed.Name, ".kueue.x-k8s.io") {
+			return manifest
+		}
+		var crd fields
+		decoder := json.NewDecoder(strings.NewReader(manifest))
+		decoder.UseNumber()
+		require.NoError(w.T, decoder.Decode(&crd))
+		dropPodSchemas(crd)
+		return string(Must(json.Marshal(crd)))
+	})
 }
 
 // NewSlim is New, with Slim.

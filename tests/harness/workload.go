@@ -52,6 +52,12 @@ func (w *World) JobSet() Controller {
 	return Controller{w, w.App.Name + "-jobset", "jobset-validating-webhook-configuration"}
 }
 
+// Manager returns the charm's own controller.
+func (w *World) Manager() Controller {
+	in := components.App{Name: w.App.Name, Model: w.Model.Name}.Instance(components.Builtin().Component(components.ManagerID))
+	return Controller{w, in.Base, in.WebhookConfigs.Validating}
+}
+
 // Deployment returns the live Deployment.
 func (c Controller) Deployment() *appsv1.Deployment {
 	c.w.T.Helper()

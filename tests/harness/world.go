@@ -156,7 +156,12 @@ func (w *World) Load(images ...string) {
 // Until waits for check to pass, for at most a minute and a half.
 func (w *World) Until(what string, check func() error) {
 	w.T.Helper()
-	w.until(90*time.Second, what, check)
+	patience := 90 * time.Second
+	// Without a kubelet, nothing but a lost node takes long.
+	if w.NoKubelet {
+		patience = 30 * time.Second
+	}
+	w.until(patience, what, check)
 }
 
 func (w *World) until(patience time.Duration, what string, check func() error) {

@@ -4,7 +4,6 @@ package integration_test
 
 import (
 	"context"
-	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,13 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"example.com/training-operator/internal/actions"
-	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/hook"
 	"example.com/training-operator/internal/juju"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/plan"
-	"example.com/training-operator/internal/upstream"
 	"example.com/training-operator/tests/harness"
 	"example.com/training-operator/tests/sandbox"
 	"example.com/training-operator/tests/standin"
@@ -52,29 +48,17 @@ type charm struct {
 }
 
 func (c *charm) dispatch(ctx context.Context, getenv func(string) string, tools standin.HookTools) error {
-	env, err := juju.ReadEnv(getenv)
+	unit, err := harness.UnitFor(getenv, tools, func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) })
 	if err != nil {
 		return err
-	}
-	catalog, err := upstream.Open(os.DirFS(env.CharmDir))
-	if err != nil {
-		return err
-	}
-	unit := hook.Unit{
-		Env: env, Juju: juju.Tools{Run: juju.Runner(tools)}, Registry: components.Builtin(), Catalog: catalog,
-		Connect: func() (*kube.Client, error) { return kube.Connect(getenv("KUBECONFIG")) },
-		Now:     func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) },
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	ctx = noTimeToWait{ctx}
-	switch {
-	case c.instead != nil:
+	if c.instead != nil {
 		return c.instead(ctx, unit)
-	case env.Action != "":
-		return actions.Run(ctx, unit)
 	}
-	return unit.Hook(ctx)
+	return harness.Dispatch(ctx, unit)
 }
 
 // noTimeToWait always has a deadline so near that the engine takes its steps but

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,13 @@ const (
 type component struct {
 	process *os.Process
 	exited  chan struct{}
+	// stopped is set if it was told to exit.
+	stopped *atomic.Bool
+}
+
+func (c component) kill() error {
+	c.stopped.Store(true)
+	return c.process.Kill()
 }
 
 func boot(in Installation) (*Cluster, error) {
@@ -48,6 +56,9 @@ func boot(in Installation) (*Cluster, error) {
 }
 
 func (c *Cluster) bootComponents(ctx context.Context) error {
+	if c.NoKubelet {
+		return c.bootWithoutKubelet(ctx)
+	}
 	if err := c.start("etcd", "containerd"); err != nil {
 		return err
 	}
@@ -56,7 +67,7 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 		if err := c.await(groupCtx, "containerd", dial("unix", containerdSocket)); err != nil {
 			return err
 		}
-		return c.LoadImage(groupCtx, imagePause, ImageBusybox, ImageAlpine, ImageDefault, ImageKubectl)
+		return c.LoadImage(groupCtx, imagePause, ImageBusybox, ImageAlpine, ImageDefault, ImageKubectl, ImageUnit)
 	})
 	group.Go(func() error {
 		if err := c.await(groupCtx, "etcd", dial("tcp", strings.TrimPrefix(etcdURL, "http://"))); err != nil {
@@ -86,6 +97,29 @@ func (c *Cluster) bootComponents(ctx context.Context) error {
 	if err := c.await(ctx, "CoreDNS", dial("tcp", NodeIP+":53")); err != nil {
 		return err
 	}
+	return c.startControllers(ctx)
+}
+
+func (c *Cluster) bootWithoutKubelet(ctx context.Context) error {
+	if err := run(ctx, "", nil, c.Programs["busybox"], "ip", "addr", "add", simulatedPodRange, "dev", "lo"); err != nil {
+		return err
+	}
+	if err := c.start("etcd"); err != nil {
+		return err
+	}
+	if err := c.await(ctx, "etcd", dial("tcp", strings.TrimPrefix(etcdURL, "http://"))); err != nil {
+		return err
+	}
+	if err := c.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	if err := c.start("kube-controller-manager", "kube-scheduler"); err != nil {
+		return err
+	}
+	return c.startControllers(ctx)
+}
+
+func (c *Cluster) startControllers(ctx context.Context) error {
 	if err := c.startSimulation(ctx); err != nil {
 		return err
 	}
@@ -141,7 +175,7 @@ func (c *Cluster) await(ctx context.Context, what string, ready func(context.Con
 			return nil
 		}
 		if name := c.deadComponent(); name != "" {
-			return fmt.Errorf("cannot wait for %s: %s exited", what, name)
+			return fmt.Errorf("cannot wait for %s: %s exited\n%s", what, name, c.Deaths())
 		}
 		select {
 		case <-ctx.Done():
@@ -187,9 +221,13 @@ func (c *Cluster) start(names ...string) error {
 			return fmt.Errorf("cannot start %s: %w", name, err)
 		}
 		exited := make(chan struct{})
-		c.components[name] = component{cmd.Process, exited}
+		stopped := &atomic.Bool{}
+		c.components[name] = component{cmd.Process, exited, stopped}
 		go func() {
-			_ = cmd.Wait()
+			err := cmd.Wait()
+			if !stopped.Load() {
+				c.noteDeath(name, err)
+			}
 			close(exited)
 		}()
 	}
@@ -205,7 +243,7 @@ func (c *Cluster) StopAPIServer() error {
 		return errors.New("cannot stop the API server: it is not running")
 	}
 	delete(c.components, apiServer)
-	if err := server.process.Kill(); err != nil {
+	if err := server.kill(); err != nil {
 		return fmt.Errorf("cannot stop the API server: %w", err)
 	}
 	<-server.exited

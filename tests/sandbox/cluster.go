@@ -38,6 +38,9 @@ type Cluster struct {
 	mu         sync.Mutex
 	components map[string]component
 
+	deathsMu sync.Mutex
+	deaths   []string
+
 	imagesMu sync.Mutex
 	loaded   map[string]bool
 

@@ -177,6 +177,10 @@ func (c *Cluster) argsOf(component string) []string {
 		// It would take a watch from version 0, such as KWOK's or a hook's of its pods, for a streamed list, and refuse it: this etcd is too old for those.
 		args = append(args, "--feature-gates=WatchList=false")
 	}
+	if component == apiServer && c.NoKubelet {
+		// Without kube-proxy, it must call a webhook at its pod's address.
+		args = append(args, "--enable-aggregator-routing")
+	}
 	if component == "kube-controller-manager" {
 		args = append(args, "--controllers="+c.controllers())
 	}

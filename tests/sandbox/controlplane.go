@@ -105,7 +105,7 @@ func (c *Cluster) stopComponents() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, component := range c.components {
-		_ = component.process.Kill() // It may have exited.
+		_ = component.kill() // It may have exited.
 		<-component.exited
 	}
 }
@@ -114,6 +114,9 @@ func (c *Cluster) stopComponents() {
 func packWithoutProgram(ctx context.Context, root, path string) error {
 	files, err := pack.Upstream(ctx)
 	if err != nil {
+		return err
+	}
+	if err := files.AddManager(nil); err != nil {
 		return err
 	}
 	files["manifest.yaml"] = pack.Manifest(runtime.GOARCH)

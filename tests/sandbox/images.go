@@ -26,8 +26,10 @@ const (
 	ImageDistroless = "sandbox.test/training-operator:distroless"
 	// ImageCrashing is a rock whose /manager prints CrashLine and exits 1.
 	ImageCrashing = "sandbox.test/training-operator:crashing"
-	// ImageBusybox has a shell and tools. It is loaded at boot, as are the next two.
+	// ImageBusybox has a shell and tools. It is loaded at boot, as are the next three.
 	ImageBusybox = "docker.io/library/busybox:1.36"
+	// ImageUnit stands for Juju's base image of a charm: it has a shell, gzip and sha256sum, and no Pebble.
+	ImageUnit = "sandbox.test/juju/charm-base:ubuntu-24.04"
 	// ImageAlpine is what the operator uses for PyTorch workers' init container.
 	ImageAlpine = "docker.io/library/alpine:3.10"
 	// ImageKubectl is what the operator uses to copy kubectl into an MPIJob's launcher.
@@ -96,6 +98,7 @@ func recipeFor(name string) (recipe, bool) {
 		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, LibrariesOf: "kubectl"},
 		ImageAlpine:      {Shell: true, Cmd: []string{"sh"}, Layers: [][]file{{{Path: "usr/bin/sh", Mode: 0o755, Content: alpineShell}}}},
 		ImageKubectl:     {Shell: true, Cmd: []string{"cp", "/bin/kubectl", "/opt/kube/kubectl"}, Layers: [][]file{{{Path: "bin/kubectl", Program: "kubectl"}}}},
+		ImageUnit:        {Shell: true, Cmd: []string{"sh"}},
 		imagePause:       {Shell: true, Entrypoint: []string{"/bin/sleep", "2147483647"}},
 	}[name]
 	return r, ok
@@ -129,7 +132,7 @@ func (c *Cluster) LoadImage(ctx context.Context, names ...string) error {
 	c.imagesMu.Lock()
 	defer c.imagesMu.Unlock()
 	for _, name := range names {
-		if c.loaded[name] {
+		if c.loaded[name] || c.NoKubelet {
 			continue
 		}
 		r, ok := recipeFor(name)

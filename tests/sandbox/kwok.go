@@ -12,11 +12,12 @@ import (
 const (
 	programKWOK = "kwok"
 	// KWOK stands in for the kubelet of each node whose label has the value kubeletUp.
-	kubeletLabel = "sandbox.example.com/kubelet"
-	kubeletUp    = "up"
-	kubeletDown  = "down"
+	kubeletLabel      = "sandbox.example.com/kubelet"
+	kubeletUp         = "up"
+	kubeletDown       = "down"
+	simulatedPodRange = "10.89.0.0/16"
 	// A kubelet renews its lease of 40 seconds every 10, and so does KWOK.
-	kwokArgs = "--kubeconfig=$S/kubeconfig --config=$S/stages.yaml --v=WARN --cidr=10.89.0.0/16 --node-lease-duration-seconds=40" +
+	kwokArgs = "--kubeconfig=$S/kubeconfig --config=$S/stages.yaml --v=WARN --cidr=" + simulatedPodRange + " --node-lease-duration-seconds=40" +
 		" --manage-nodes-with-label-selector=" + kubeletLabel + "=" + kubeletUp
 )
 

@@ -43,7 +43,8 @@ type Node struct {
 	Name string
 	// Type, Rack and Zone are labels, left out if empty.
 	Type, Rack, Zone string
-	GPUs             int
+	// GPUs is 0 for a node without any, which has no taint either.
+	GPUs int
 }
 
 // AddNodes registers nodes, and waits until pods can be scheduled to them.
@@ -164,6 +165,10 @@ func (n Node) object(minor int) *corev1.Node {
 			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: NodeIP}, {Type: corev1.NodeHostName, Address: n.Name}},
 			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: fmt.Sprintf("v1.%d.0", minor), OperatingSystem: "linux", Architecture: runtime.GOARCH},
 		},
+	}
+	if n.GPUs == 0 {
+		node.Spec.Taints = nil
+		delete(capacity, GPU)
 	}
 	// Most of a real GPU node's size is feature labels, and the 50 images that a kubelet lists.
 	for i := range 50 {

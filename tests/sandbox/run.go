@@ -83,6 +83,11 @@ func Get(tb testing.TB) *Cluster {
 	tb.Helper()
 	switch {
 	case running != nil:
+		tb.Cleanup(func() {
+			if deaths := running.Deaths(); tb.Failed() && deaths != "" {
+				tb.Log(deaths)
+			}
+		})
 	case notRunning == nil:
 		tb.Fatal("cannot find a cluster: call sandbox.Main from TestMain")
 	case InCI():

@@ -34,6 +34,10 @@ const (
 	NeedFrameworks
 	// NeedNodes builds KWOK, for AddNodes, and runs the node lifecycle controller.
 	NeedNodes
+	// NeedReleases packs the earlier releases, for tests of a refresh.
+	NeedReleases
+	// WithoutKubelet boots no real node. With NeedNodes, pods still run on simulated ones, and all their addresses are the sandbox's own.
+	WithoutKubelet
 	// WithoutCharm skips packing, for tests that do not deploy the charm.
 	WithoutCharm
 )
@@ -65,6 +69,9 @@ type Installation struct {
 	Minor int
 	// Programs maps a program's name to its path.
 	Programs map[string]string
+	// Releases maps a commit to its packed charm.
+	Releases  map[string]string
+	NoKubelet bool
 }
 
 type installer struct {
@@ -107,6 +114,12 @@ func Setup(ctx context.Context, progress io.Writer, needs ...Need) (*Installatio
 	if err := in.hookTool(ctx); err != nil {
 		return nil, err
 	}
+	if slices.Contains(needs, NeedReleases) {
+		if err := in.releases(ctx); err != nil {
+			return nil, err
+		}
+	}
+	in.NoKubelet = slices.Contains(needs, WithoutKubelet)
 	if !slices.Contains(needs, WithoutCharm) {
 		if err := in.pack(ctx); err != nil {
 			return nil, err

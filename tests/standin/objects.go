@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+
+	"example.com/training-operator/tests/sandbox"
 )
 
 func (a *Application) objectMeta(name string) metav1.ObjectMeta {
@@ -51,7 +53,7 @@ func (a *Application) createObjects(ctx context.Context) error {
 		errOf(kube.AppsV1().StatefulSets(ns).Create(ctx, &appsv1.StatefulSet{ObjectMeta: own, Spec: appsv1.StatefulSetSpec{
 			Replicas: new(int32(0)), ServiceName: a.Name + "-endpoints", Selector: &metav1.LabelSelector{MatchLabels: selector},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: selector}, Spec: corev1.PodSpec{
-				ServiceAccountName: a.Name, RuntimeClassName: new("stand-in"), Containers: []corev1.Container{{Name: "charm", Image: "charm-base"}},
+				ServiceAccountName: a.Name, RuntimeClassName: new("stand-in"), Containers: []corev1.Container{{Name: "charm", Image: sandbox.ImageUnit}},
 			}},
 		}}, opts)),
 	)

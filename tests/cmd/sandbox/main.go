@@ -14,7 +14,7 @@ import (
 
 const usage = `Usage: sandbox COMMAND
 
-  setup [all]  fetch and build what the node needs; all adds the other controllers, Prometheus, PyTorch and KWOK
+  setup [all]  fetch and build what the node needs; all adds the other controllers, Prometheus, PyTorch, KWOK and earlier releases
   demo         deploy the charm and train a model with a PyTorchJob
   demo-v2      deploy it with Trainer v2 and train the same with a TrainJob
   demo-queues  deploy it with Kueue and let two teams share simulated GPUs of two types in three racks
@@ -36,7 +36,7 @@ func run(command string) (int, error) {
 	case "setup":
 		return 0, setup()
 	case "setup all":
-		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus, sandbox.NeedFrameworks, sandbox.NeedNodes)
+		return 0, setup(sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedPrometheus, sandbox.NeedFrameworks, sandbox.NeedNodes, sandbox.NeedReleases)
 	case "demo":
 		return inside(pyTorchDemo.run, sandbox.NeedFrameworks)
 	case "demo-v2":

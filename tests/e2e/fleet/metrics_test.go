@@ -9,25 +9,26 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 )
 
 // Three jobs hold GPUs for known times, during which Kueue is restarted, and another queue stalls.
-func testMetrics(f fleet) {
-	f.configure("", entry("typed", teamA+","+teamB, byType(16, 8)), entry("stalled", teamC, "8"))
+func testMetrics(f fleet.Fleet) {
+	f.Configure("", fleet.Entry("typed", teamA+","+teamB, fleet.ByType(16, 8)), fleet.Entry("stalled", teamC, "8"))
 	prometheus := f.StartPrometheus(f.Relate("metrics-endpoint", "prometheus"))
 	prometheus.Query(`kueue_cluster_queue_nominal_quota{cluster_queue="typed"}`, 1)
-	f.submit("pytorchjob", teamC, 1, 8, harness.Pod(func(pod *corev1.PodSpec) { pod.NodeSelector = map[string]string{"example.com/pool": "absent"} }))
-	f.queue(teamC, 1, 8)
+	f.Send("pytorchjob", teamC, 1, 8, harness.Pod(func(pod *corev1.PodSpec) { pod.NodeSelector = map[string]string{"example.com/pool": "absent"} }))
+	f.Queue(teamC, 1, 8)
 
 	// gpuSeconds is by namespace and type, and by queue and type. It goes by Kueue's own record of each admission.
 	gpuSeconds := map[[2]string]float64{}
 	start := func(namespace, gpuType string, gpus int) (end func()) {
-		j := f.submit("pytorchjob", namespace, 1, gpus, selects(gpuType))
-		f.Until("it is admitted", func() error { return harness.Want(j.workload().HoldsQuota()) })
-		name, began := j.workload().Name, j.workload().Admitted()
+		j := f.Send("pytorchjob", namespace, 1, gpus, fleet.Selects(gpuType))
+		f.Until("it is admitted", func() error { return harness.Want(j.Workload().HoldsQuota()) })
+		name, began := j.Workload().Name, j.Workload().Admitted()
 		return func() {
-			j.runs(1).end()
+			j.Runs(1).End()
 			var finished string
 			f.Until(name+" has finished", func() error {
 				finished = f.K("-n", namespace, "get", "workload", name, `-o=jsonpath={.status.conditions[?(@.type=="Finished")].lastTransitionTime}`)
@@ -41,7 +42,7 @@ func testMetrics(f fleet) {
 	began := time.Now()
 	long, other := start(teamA, h100, 8), start(teamB, l4, 4)
 	short := start(teamA, h100, 2)
-	f.queue(teamA, 2, 8, selects(h100), harness.Named("behind-running-jobs"))
+	f.Queue(teamA, 2, 8, fleet.Selects(h100), harness.Named("behind-running-jobs"))
 	time.Sleep(20 * time.Second)
 	short()
 
@@ -73,7 +74,7 @@ func testMetrics(f fleet) {
 		require.InEpsilon(f.T, want, got, 0.02, key)
 	}
 
-	f.start(teamA, 1, 1)
+	f.Start(teamA, 1, 1)
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}

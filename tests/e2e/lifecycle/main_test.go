@@ -6,4 +6,4 @@ import (
 	"example.com/training-operator/tests/sandbox"
 )
 
-func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer) }
+func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedReleases) }

@@ -9,12 +9,13 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/pki"
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
 	"example.com/training-operator/tests/standin"
 )
 
 func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
 	w := harness.New(t)
-	old := w.Release(harness.FirstFormat)
+	old := w.Release(sandbox.FirstFormat)
 	w.NeedTrainer()
 	w.App = harness.Must(w.Model.Deploy(w.Ctx, harness.AppName, old, standin.DeployOptions{
 		Trust: true, Config: harness.Options("job-kinds=pytorchjob,trainjob", "replicas=2"),

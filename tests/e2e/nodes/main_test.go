@@ -8,7 +8,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes)
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes, sandbox.NeedReleases)
 }
 
 var h100 = sandbox.Node{Name: "h100", Type: "NVIDIA-H100-80GB-HBM3", Rack: "rack-1", Zone: "zone-a", GPUs: 8}

@@ -6,12 +6,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
 	"example.com/training-operator/tests/standin"
 )
 
 // The runtimes of the second format have no tolerations, labels or affinity, and its CRDs no defaults.
 func testRefresh(t *testing.T, w *harness.World) {
-	old := w.Release(harness.SecondFormat)
+	old := w.Release(sandbox.SecondFormat)
 	w.AddNodes(10, h100)
 	refresh := func(charm string) {
 		w.OK(w.App.Refresh(w.Ctx, charm, standin.RefreshOptions{}))

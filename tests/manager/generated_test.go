@@ -1,4 +1,4 @@
-package fleet_test
+package manager_test
 
 import (
 	"fmt"
@@ -17,6 +17,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 )
 
@@ -25,7 +26,7 @@ type usage map[[2]string]int64
 
 // watchUsage calls check at each change of a pod, until it fails or the returned function is called.
 // Kueue frees a job's quota a moment before its last pod has gone, so the Workloads whose Key is in ended do not count.
-func (f fleet) watchUsage(ended *sync.Map, check func(usage) bool) (stop func()) {
+func (f rig) watchUsage(ended *sync.Map, check func(usage) bool) (stop func()) {
 	events := harness.Must(f.Clientset.CoreV1().Pods("").Watch(f.Ctx, metav1.ListOptions{}))
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -40,8 +41,8 @@ func (f fleet) watchUsage(ended *sync.Map, check func(usage) bool) (stop func())
 			}
 			used := usage{}
 			for _, pod := range pods {
-				_, over := ended.Load(queues.PodOf(&pod.ObjectMeta).Workload)
-				if node, simulated := f.nodes[pod.Spec.NodeName]; simulated && !over {
+				_, over := ended.Load(queues.WorkloadKeyOf(&pod.ObjectMeta))
+				if node, simulated := f.Nodes[pod.Spec.NodeName]; simulated && !over {
 					used[[2]string{pod.Namespace, node.Type}] += gpu.OfPod(&pod.Spec).Whole
 				}
 			}
@@ -57,25 +58,25 @@ func (f fleet) watchUsage(ended *sync.Map, check func(usage) bool) (stop func())
 }
 
 // generate returns a job of any queued kind, often with one of the ways in which people have got past a quota.
-func (f fleet) generate(random *rand.Rand, namespace string, owner *unstructured.Unstructured) *unstructured.Unstructured {
+func (f rig) generate(random *rand.Rand, namespace string, owner *unstructured.Unstructured) *unstructured.Unstructured {
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
 	workers, gpus := 1+random.IntN(2), 1+random.IntN(2)
 	kind := pick("pytorchjob", "tfjob", "xgboostjob", "paddlejob", "jaxjob", "trainjob", "appwrapper")
 	var object *unstructured.Unstructured
 	switch kind {
 	case "trainjob":
-		object = f.newJob(kind, namespace, workers, gpus)
+		object = f.Manifest(kind, namespace, workers, gpus)
 	case "appwrapper":
-		inner := f.withRoles("tfjob", namespace, gpus, map[string]int{"Worker": workers + 1})
-		object = f.wrap(inner, podSet("tfReplicaSpecs", "Worker", workers+random.IntN(2)))
+		inner := f.WithRoles("tfjob", namespace, gpus, map[string]int{"Worker": workers + 1})
+		object = f.Wrap(inner, fleet.PodSet("tfReplicaSpecs", "Worker", workers+random.IntN(2)))
 	case "tfjob":
-		object = f.withRoles(kind, namespace, gpus, map[string]int{"Chief": 1, pick("Worker", "Worker", "worker", "PS"): workers, "Evaluator": 1})
+		object = f.WithRoles(kind, namespace, gpus, map[string]int{"Chief": 1, pick("Worker", "Worker", "worker", "PS"): workers, "Evaluator": 1})
 	case "jaxjob":
-		object = f.withRoles(kind, namespace, gpus, map[string]int{"Worker": workers})
+		object = f.WithRoles(kind, namespace, gpus, map[string]int{"Worker": workers})
 	default:
-		object = f.withRoles(kind, namespace, gpus, map[string]int{"Master": 1, "Worker": workers})
+		object = f.WithRoles(kind, namespace, gpus, map[string]int{"Master": 1, "Worker": workers})
 	}
-	edits := []harness.Edit{priority(pick("low", "normal", "high")), harness.ManagedBy(queues.MultiKueue), harness.Label(queues.NameLabel, "")}
+	edits := []harness.Edit{fleet.Priority(pick("low", "normal", "high")), harness.ManagedBy(queues.MultiKueue), harness.Label(queues.NameLabel, "")}
 	if owner != nil && owner.GetNamespace() == namespace {
 		edits = append(edits, harness.OwnedBy(owner))
 	}
@@ -85,8 +86,8 @@ func (f fleet) generate(random *rand.Rand, namespace string, owner *unstructured
 	return object
 }
 
-func testGeneratedJobs(f fleet) {
-	f.configure("", entry("a", teamA, byType(6, 4), "borrow: {nvidia.com/gpu: 3}"), entry("idle", teamC, byType(8, 8), "borrow: true"), entry("b", teamB, "8"))
+func testGeneratedJobs(f rig) {
+	f.Configure("", fleet.Entry("a", teamA, fleet.ByType(6, 4), "borrow: {nvidia.com/gpu: 3}"), fleet.Entry("idle", teamC, fleet.ByType(8, 8), "borrow: true"), fleet.Entry("b", teamB, "8"))
 	var mostBorrowed int64
 	var ended sync.Map
 	stop := f.watchUsage(&ended, func(used usage) bool {
@@ -117,12 +118,12 @@ func testGeneratedJobs(f fleet) {
 	for total := sum(accepted); len(ran) < total; {
 		var next *queues.Workload
 		f.Until(fmt.Sprintf("a job runs after %d of %d", len(ran), total), func() error {
-			for _, w := range f.workloads() {
-				pods := slices.DeleteFunc(f.pods(queues.PodSetLabel), func(pod corev1.Pod) bool {
-					return queues.PodOf(&pod.ObjectMeta).Workload != w.Key() || pod.Spec.NodeName == ""
+			for _, w := range f.Workloads() {
+				pods := slices.DeleteFunc(f.LivePods(queues.PodSetLabel), func(pod corev1.Pod) bool {
+					return queues.WorkloadKeyOf(&pod.ObjectMeta) != w.Key() || pod.Spec.NodeName == ""
 				})
 				if w.HoldsQuota() && !ran[w.Key()] && int64(len(pods)) == w.Demand("pods") {
-					if gpuTypes, _ := (&job{f: f, pods: pods}).on(); w.Namespace == teamA {
+					if gpuTypes, _ := (&fleet.Job{Fleet: f.Fleet, Pods: pods}).On(); w.Namespace == teamA {
 						require.Len(f.T, gpuTypes, 1, w.Name)
 					}
 					next = w

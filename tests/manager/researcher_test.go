@@ -1,4 +1,4 @@
-package fleet_test
+package manager_test
 
 import (
 	"fmt"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 )
 
@@ -21,7 +22,7 @@ type warnings []string
 func (w *warnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }
 
 // warningsFor returns what kubectl apply would print for a job.
-func (f fleet) warningsFor(job *unstructured.Unstructured) string {
+func (f rig) warningsFor(job *unstructured.Unstructured) string {
 	got, config, gvk := &warnings{}, rest.CopyConfig(f.Config), job.GroupVersionKind()
 	config.WarningHandler, config.WarningHandlerWithContext = got, nil
 	resource := schema.GroupVersionResource{Group: gvk.Group, Version: gvk.Version, Resource: strings.ToLower(gvk.Kind) + "s"}
@@ -31,14 +32,14 @@ func (f fleet) warningsFor(job *unstructured.Unstructured) string {
 }
 
 // The manual's commands are run as a user who has only the charm's role for viewers, in one namespace.
-func testResearcher(f fleet) {
+func testResearcher(f rig) {
 	f.Put("{apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: urgent}, value: 500}")
 	f.Put("{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: night, namespace: team-a}, spec: {clusterQueue: research}}")
 	defer f.K("-n", teamA, "delete", "localqueue/night", "workloadpriorityclass/urgent")
-	f.configure("", entry("research", teamA, byType(8, 4), "max-time: 48h", "borrow: {nvidia.com/gpu: 2}"), entry("lender", teamB, byType(8, 0), "borrow: true"))
-	f.start(teamA, 1, 8)
-	f.queue(teamA, 1, 8, priority("high"), selects(h100))
-	f.queue(teamA, 5, 8)
+	f.Configure("", fleet.Entry("research", teamA, fleet.ByType(8, 4), "max-time: 48h", "borrow: {nvidia.com/gpu: 2}"), fleet.Entry("lender", teamB, fleet.ByType(8, 0), "borrow: true"))
+	f.Start(teamA, 1, 8)
+	f.Queue(teamA, 1, 8, fleet.Priority("high"), fleet.Selects(h100))
+	f.Queue(teamA, 5, 8)
 	f.K("-n", teamA, "create", "rolebinding", "viewer", "--clusterrole=kubeflow-kueue-view", "--user=viewer")
 
 	_, section, _ := strings.Cut(f.File("docs/how-to/jobs.md"), "## When a job waits in a queue")
@@ -55,19 +56,19 @@ func testResearcher(f fleet) {
 		job  *unstructured.Unstructured
 		says string
 	}{
-		{f.newJob("pytorchjob", teamA, 1, 1, priority("hihg")), "there is no priority hihg. Use one of default, high, low, normal, urgent"},
-		{f.newJob("trainjob", teamA, 1, 1, harness.Label(queues.NameLabel, "user-queue")), "no queue user-queue. Take out the label " + queues.NameLabel + ", or use one of default, night"},
-		{f.newJob("pytorchjob", teamC, 1, 1, harness.Label(queues.NameLabel, "user-queue")), "its namespace has no queue user-queue"},
-		{f.newJob("pytorchjob", teamA, 5, 8), "it asks for 40 of nvidia.com/gpu, and a job in queue research can get 10"},
-		{f.newJob("trainjob", teamA, 11, 1), "it asks for 11 of"},
-		{f.newJob("pytorchjob", teamA, 10, 1, priority("urgent")), ""},
-		{f.newJob("trainjob", teamA, 2, 1, harness.Label(queues.NameLabel, "night")), ""},
+		{f.Manifest("pytorchjob", teamA, 1, 1, fleet.Priority("hihg")), "there is no priority hihg. Use one of default, high, low, normal, urgent"},
+		{f.Manifest("trainjob", teamA, 1, 1, harness.Label(queues.NameLabel, "user-queue")), "no queue user-queue. Take out the label " + queues.NameLabel + ", or use one of default, night"},
+		{f.Manifest("pytorchjob", teamC, 1, 1, harness.Label(queues.NameLabel, "user-queue")), "its namespace has no queue user-queue"},
+		{f.Manifest("pytorchjob", teamA, 5, 8), "it asks for 40 GPUs; queue research has 8 of type " + h100 + ", and can borrow 2"},
+		{f.Manifest("trainjob", teamA, 11, 1), "it asks for 11 GPUs"},
+		{f.Manifest("pytorchjob", teamA, 10, 1, fleet.Priority("urgent")), ""},
+		{f.Manifest("trainjob", teamA, 2, 1, harness.Label(queues.NameLabel, "night")), ""},
 		{f.NewJob("tfjob", harness.InNamespace(teamA)), ""},
-		{f.wrap(f.newJob("pytorchjob", teamA, 2, 1)), ""},
+		{f.Wrap(f.Manifest("pytorchjob", teamA, 2, 1)), ""},
 	} {
 		f.Until(fmt.Sprintf("job %d gets %q", i, c.says), func() error {
 			got := f.warningsFor(c.job)
-			return harness.Want(strings.Contains(got, c.says) && (c.says != "" || !strings.Contains(got, "queue-warnings")), got)
+			return harness.Want(strings.Contains(got, c.says) && (c.says != "" || !strings.Contains(got, "will not start")), got)
 		})
 	}
 }

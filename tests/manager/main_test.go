@@ -1,0 +1,67 @@
+// Package manager_test runs the manager and the hooks in the test's process, with a clock that the test moves.
+// There is no kubelet: Kueue and the job controllers are plain processes, and every node is simulated.
+// There is no watcher either, so no hook runs unless a test asks for one.
+package manager_test
+
+import (
+	"testing"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"example.com/training-operator/tests/fleet"
+	"example.com/training-operator/tests/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	log.SetLogger(logr.Discard())
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes, sandbox.WithoutKubelet)
+}
+
+const (
+	h100, l4            = fleet.H100, fleet.L4
+	teamA, teamB, teamC = fleet.TeamA, fleet.TeamB, fleet.TeamC
+	inRacks             = fleet.InRacks
+)
+
+// TestManager shares one deployment. Each part sets its own queues, and leaves no job.
+func TestManager(t *testing.T) {
+	shared := newRig(t)
+	for _, part := range []struct {
+		name string
+		run  func(rig)
+	}{
+		{"types", testTypes},
+		{"revisions", testRevisions},
+		{"notes", testNotes},
+		{"refusals", testRefusals},
+		{"patterns", testPatterns},
+		{"starvation", testStarvation},
+		{"limits", testLimits},
+		{"partly-placed", testPartlyPlaced},
+		{"generated", testGeneratedJobs},
+		{"reasons", testReasons},
+		{"forecast", testForecast},
+		{"researcher", testResearcher},
+		{"deadlines", testDeadlines},
+		{"resume", testResume},
+		{"mpi", testMPIVariables},
+		{"down", testManagerDown},
+		{"copies", testCopies},
+		{"room", testRoom},
+		{"racks", testRacks},
+		{"killed", testKilledMidChange},
+		{"lost-node", testLostNode},
+		{"changes", testChanges},
+		{"weights", testWeights},
+		{"reset", testReset},
+	} {
+		t.Run(part.name, func(t *testing.T) {
+			f := shared.in(t)
+			defer f.finish()
+			part.run(f)
+		})
+	}
+}

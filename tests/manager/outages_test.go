@@ -1,0 +1,111 @@
+package manager_test
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/tests/fleet"
+	"example.com/training-operator/tests/harness"
+)
+
+func testManagerDown(f rig) {
+	f.Configure("", fleet.Entry("q", teamA, "8"))
+	running, next := f.Start(teamA, 1, 8), f.Queue(teamA, 1, 8)
+	setAside := f.Queue(teamA, 1, 8, fleet.Priority("low"))
+	setAside.Event("SetAside")
+	f.setDown(true)
+
+	running.Untouched()
+	f.Start(f.Jobs, 2, 1)
+	require.NoError(f.T, f.Submit("mpijob"))
+	require.NoError(f.T, f.Try(f.NewJob("mpijob", harness.InNamespace(teamA))))
+	require.True(f.T, kube.IsWebhookFailure(f.Try(f.Manifest("pytorchjob", teamA, 1, 1))))
+	// Kueue goes on with what it may see, and jobs can be deleted.
+	running.Remove()
+	next.Runs(1).End()
+	f.AwaitSuccess(next.Unstructured)
+
+	f.setDown(false)
+	setAside.Runs(1)
+}
+
+// dieAfterEachWrite lets no manager make more than one.
+func (f rig) dieAfterEachWrite() { f.dieAt(func(*http.Request) bool { return true }) }
+
+// Every write of the manager is its last, and each kind of change is still finished. testLostNode and testDeadlines have theirs.
+func testKilledMidChange(f rig) {
+	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(8, 8), "max-time: 1h"), fleet.Entry("new", "killed-*", "8"))
+	onH100 := f.Start(teamA, 1, 8).IsOn(h100)
+	onL4 := f.Start(teamA, 1, 8).IsOn(l4)
+	threeRoles := f.Submitted(f.WithRoles("tfjob", teamA, 2, map[string]int{"Chief": 1, "PS": 1, "Worker": 2})).Queued()
+	low := f.Queue(teamA, 1, 8, fleet.Priority("low"), fleet.Selects(h100))
+	low.Event("SetAside")
+	workload := threeRoles.Workload().UID
+
+	f.dieAfterEachWrite()
+	onL4.Remove()
+	require.Equal(f.T, workload, threeRoles.Runs(4).IsOn(l4).Workload().UID, "the job has another type, and has kept its place")
+
+	queue := queues.LocalQueueKind.Ref(f.Namespace("killed-1"), queues.DefaultQueue)
+	f.AwaitRepair(queue)
+	f.Until("its queue takes the namespace", func() error {
+		selected := f.K("get", "clusterqueue", "new", "-o=jsonpath={.spec.namespaceSelector}")
+		return harness.Want(strings.Contains(selected, queue.Namespace), selected)
+	})
+
+	// An Event comes before a stop, so the manager must get two writes in.
+	f.dieAt(nil)
+	f.awaitManager(true)
+	f.dieOnce(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/events") })
+	f.pass(time.Hour)
+	onH100.Stopped("MaxTimeExceeded")
+	require.Len(f.T, onH100.Events("MaxTimeExceeded"), 1)
+	low.Event("MaxTimeExceeded")
+	f.Clear()
+
+	f.Configure(inRacks, fleet.Entry("q", teamA, "8"))
+	running, waiting := f.Start(teamA, 1, 8), f.Queue(teamA, 1, 8)
+	f.dieAt(func(r *http.Request) bool { return strings.Contains(r.URL.Path, "queues/") })
+	f.Configure(inRacks, fleet.Entry("renamed", teamA, "8"))
+	f.Status("active", "moving queue renamed: 1 running job(s)")
+	running.Untouched()
+	waiting.Waits()
+	running.End()
+	waiting.Runs(1)
+}
+
+// No job stays set aside, and no pod gated, once the queues are gone.
+func testReset(f rig) {
+	setAside := func() *fleet.Job {
+		f.Queue(teamA, 2, 4)
+		j := f.Queue(teamA, 2, 4, fleet.Priority("low"))
+		j.Event("SetAside")
+		return j
+	}
+	f.Configure(inRacks, fleet.Entry("q", teamA, "8"))
+	f.Start(teamA, 2, 4)
+	low := setAside()
+	f.Reset("queues")
+	low.Runs(2)
+	f.Clear()
+
+	f.Configure(inRacks, fleet.Entry("q", teamA, "8"))
+	placed := f.Start(teamA, 2, 4, harness.RestartPolicy(corev1.RestartPolicyOnFailure))
+	low = setAside()
+	f.Set("queues=", "placement=", "kueue=false")
+	f.Status("active", "2 suspended job(s) still wait for Kueue")
+	require.True(f.T, low.Workload().Active())
+	require.Empty(f.T, f.K("get", "clusterqueues,localqueues,resourceflavors,topologies", "-A", "-o=name"))
+	require.NoError(f.T, f.Clientset.CoreV1().Pods(teamA).Delete(f.Ctx, placed.Pods[1].Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	f.Until("the replaced pod is scheduled", func() error {
+		return harness.Want(f.ReadyPods(placed.Unstructured, 2)[1].UID != placed.Pods[1].UID)
+	})
+	f.Set("kueue=true")
+}
