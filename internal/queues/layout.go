@@ -193,7 +193,8 @@ func (s Spec) layout(q *Queue) layout {
 	first := &l.groups[0]
 	if s.Places() {
 		// Kueue finds no node for a pod that requests nothing. On this flavor, the scheduler places it.
-		first.flavors = append(first.flavors, flavor{name: s.App})
+		// It does not come last, since Kueue words a refusal by the last flavors that it has tried.
+		first.flavors = slices.Insert(first.flavors, 1, flavor{name: s.App})
 	}
 	for _, name := range general {
 		for _, f := range first.flavors {

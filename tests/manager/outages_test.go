@@ -34,6 +34,12 @@ func testManagerDown(f rig) {
 
 	f.setDown(false)
 	setAside.Runs(1)
+
+	f.atRest()
+	before := f.writeCount()
+	f.restart()
+	f.atRest()
+	require.Equal(f.T, before, f.writeCount(), "a new manager finds nothing to do")
 }
 
 // dieAfterEachWrite lets no manager make more than one.
@@ -67,8 +73,9 @@ func testKilledMidChange(f rig) {
 	f.pass(time.Hour)
 	onH100.Stopped("MaxTimeExceeded")
 	require.Len(f.T, onH100.Events("MaxTimeExceeded"), 1)
-	low.Event("MaxTimeExceeded")
+	low.Event("Requeued")
 	f.Clear()
+	f.rewind()
 
 	f.Configure(inRacks, fleet.Entry("q", teamA, "8"))
 	running, waiting := f.Start(teamA, 1, 8), f.Queue(teamA, 1, 8)

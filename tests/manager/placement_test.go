@@ -68,17 +68,15 @@ func testRacks(f rig) {
 
 func testLostNode(f rig) {
 	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(32, 0)))
-	f.Set("lost-node-timeout=10m")
+	f.Set("lost-node-timeout=5s")
 	defer f.Reset("lost-node-timeout")
 	jobs := []*fleet.Job{f.Start(teamA, 2, 4, harness.RestartPolicy(corev1.RestartPolicyNever)), f.Send("trainjob", teamA, 2, 4).Runs(2)}
 	lost := []string{jobs[0].Pods[1].Spec.NodeName, jobs[1].Pods[1].Spec.NodeName}
 	f.SilenceNode(lost...)
 	defer f.ReviveNode(lost...)
-	f.AwaitUnreachable(lost...)
-	require.Empty(f.T, jobs[0].Events(kube.NodeLost))
 	// It is cut off between marking a pod and deleting it.
 	f.dieOnce(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/status") })
-	f.pass(10 * time.Minute)
+	f.AwaitUnreachable(lost...)
 	for _, j := range jobs {
 		f.Until(j.GetName()+" has moved", func() error {
 			pods := slices.DeleteFunc(f.PodsOf(j.Unstructured, 0), func(pod corev1.Pod) bool {

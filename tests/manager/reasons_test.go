@@ -66,9 +66,9 @@ func testReasons(f rig) {
 	require.NotEmpty(f.T, rows["q"].LongestWait)
 	require.ElementsMatch(f.T, []string{outside.GetName(), foreign.GetName()}, f.Names(listed.Get("unqueued.jobs")))
 
-	f.K("-n", teamA, "patch", "workload", second.Workload().Name, "--type=merge", `-p={"spec": {"active": false}}`)
-	f.Paste(second.WaitsFor("held", "active: false").Get("remedy"))
-	second.WaitsFor("quota", "")
+	f.K("-n", teamA, "patch", "workload", first.Workload().Name, "--type=merge", `-p={"spec": {"active": false}}`)
+	f.Paste(first.WaitsFor("held", "active: false").Get("remedy"))
+	first.WaitsFor("quota", "")
 
 	borrowing := f.Start(teamC, 1, 4)
 	owner := f.Start(teamB, 1, 4)

@@ -98,10 +98,7 @@ func (f rig) finish() {
 	f.dieAt(nil)
 	f.setDown(false)
 	f.Clear()
-	if f.ahead.Swap(0) != 0 {
-		// Its timers were set by the other clock.
-		f.restart()
-	}
+	f.rewind()
 	require.NotContains(f.T, f.logged(), "forbidden", "the manager lacks a right")
 }
 
@@ -111,6 +108,15 @@ func (p *process) now() time.Time { return time.Now().Add(time.Duration(p.ahead.
 func (p *process) pass(d time.Duration) {
 	p.ahead.Add(int64(d))
 	p.clock.SetTime(p.now())
+}
+
+// rewind goes back to the real time, in which new pods do not look old. The manager's timers were set by the other clock.
+func (f rig) rewind() {
+	if f.ahead.Load() != 0 {
+		f.setDown(true)
+		f.ahead.Store(0)
+		f.setDown(false)
+	}
 }
 
 func (p *process) Write(line []byte) (int, error) {
@@ -126,8 +132,10 @@ func (p *process) logged() string {
 }
 
 func (f rig) lastLines() string {
-	lines := strings.Split(f.logged(), "\n")
-	return strings.Join(lines[max(0, len(lines)-30):], "\n") + "\n" + f.Log(sandbox.ProgramKueue, 5)
+	lines := slices.DeleteFunc(strings.Split(f.logged(), "\n"), func(line string) bool {
+		return kube.ContainsAny(line, "Starting", "Stopping", "Shutdown", "All workers", "Registering")
+	})
+	return strings.Join(lines[max(0, len(lines)-25):], "\n") + "\n" + f.Log(sandbox.ProgramKueue, 3)
 }
 
 // acts reads the manager's counter.
@@ -177,7 +185,7 @@ type transport struct {
 }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	isElection := strings.Contains(request.URL.Path, "/leases") || strings.Contains(request.UserAgent(), "leader-election")
+	isElection := request.UserAgent() != kube.FieldManager
 	if err := t.run.Err(); err != nil && !isElection {
 		return nil, err
 	}

@@ -47,6 +47,7 @@ func testLimits(f rig) {
 	next.Stopped("MaxTimeExceeded")
 	require.Contains(f.T, f.logged(), message)
 	require.GreaterOrEqual(f.T, acts("MaxTimeExceeded"), before+2)
+	f.rewind()
 
 	f.Configure("", fleet.Entry("q", teamA, "8"))
 	_, command, _ := strings.Cut(message, "kubectl ")
