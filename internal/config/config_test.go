@@ -109,6 +109,11 @@ func TestBadValuesNameTheOptionAndTheCause(t *testing.T) {
 		{"tolerations", "[{key: a, operator: Exists, value: b}]", "takes no value"},
 		{"tolerations", "[{key: a, tolerationSeconds: 5}]", "needs effect NoExecute"},
 		{"tolerations", "[", "yaml:"},
+		{"runtime-patch", "all: {spec: {resources: {limits: {cpu: '1e-999999999'}}}}", "exponent beyond 99"},
+		{"deployment-patch", "all: {a: &a '9E+999999999', emptyDir: {sizeLimit: *a}}", "exponent beyond 99"},
+		{"runtime-patch", "all: {args: [&a " + strings.Repeat("x", 30000) + strings.Repeat(", *a", 1000) + "]}", "over 1 MiB"},
+		{"queues", "q: &q {<<: *q}", "over 1 MiB"},
+		{"tolerations", "[&a [" + strings.Repeat("a,", 1000) + "], &b [" + strings.Repeat("*a,", 1000) + "], *b]", "over 1 MiB"},
 		{"tolerations", strings.Repeat(" ", 64<<10+1), "over 64 KiB"},
 	} {
 		_, err := configtest.Parse(t, configtest.Options{c.option: c.value})

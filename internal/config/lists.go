@@ -21,22 +21,25 @@ func names(text, key string) ([]string, error) {
 	items, err := input.Items(text, key)
 	var found []string
 	for _, item := range items {
-		var fields map[string]string
-		switch {
-		case item.Kind == yaml.ScalarNode:
+		item = input.Resolve(item)
+		if item.Kind == yaml.ScalarNode {
 			found = append(found, strings.FieldsFunc(item.Value, input.IsSeparator)...)
-		case item.Decode(&fields) != nil:
+			continue
+		}
+		keys, fields, err := input.Map(*item)
+		if err != nil {
 			return nil, errors.New("it is not a list of names")
-		case len(fields) == 1 && fields["name"] != "":
-			found = append(found, fields["name"])
-		default:
-			for name, value := range fields {
-				if value != "" {
-					return nil, errors.New("it is not a list of names")
-				}
-				found = append(found, name)
+		}
+		if name := fields["name"].Value; len(keys) == 1 && name != "" {
+			found = append(found, name)
+			continue
+		}
+		for _, key := range keys {
+			if value := fields[key]; !input.IsNull(&value) && (value.Kind != yaml.ScalarNode || value.Value != "") {
+				return nil, errors.New("it is a map, and not a list of names; separate the names with commas, in their order")
 			}
 		}
+		found = append(found, keys...)
 	}
 	return found, err
 }
@@ -96,6 +99,14 @@ func placement(text string) ([]string, error) {
 	words, err := names(text, "placement")
 	if err != nil {
 		return nil, err
+	}
+	if len(words) == 1 {
+		switch strings.ToLower(words[0]) {
+		case "false", "off", "no", "none", "null", "disabled", "0":
+			return nil, nil
+		case "true", "on", "yes", "enabled", "1":
+			return nil, fmt.Errorf("%s does not say by what to place; write node, or a rack's label before it", words[0])
+		}
 	}
 	return queues.Levels(words)
 }

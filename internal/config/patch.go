@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -36,6 +37,9 @@ func patches(option, noun string, targets []string) func(string) (map[string]jso
 			case input.IsNull(&node):
 				continue
 			}
+			if line := slowQuantity(&node, false); line > 0 {
+				return nil, fmt.Errorf("the quantity at line %d has over 64 characters, or an exponent beyond 99", line)
+			}
 			keepAsText(&node, false)
 			// The decoder's errors are not shown: they quote values, and a proxy's URL may hold a password.
 			var patch map[string]any
@@ -65,6 +69,27 @@ func Reserved(all map[string]string) map[string]string {
 	maps.Copy(own, all)
 	maps.DeleteFunc(own, func(key, _ string) bool { return !IsReservedLabel(key) })
 	return own
+}
+
+// quantityFields are the fields of a workload that hold a quantity, or a map of them.
+var quantityFields = []string{"limits", "requests", "overhead", "sizelimit", "divisor"}
+
+// slowQuantity returns the line of one that would hold up the hook, or 0.
+func slowQuantity(node *yaml.Node, isQuantity bool) (line int) {
+	node = input.Resolve(node)
+	if node.Kind == yaml.ScalarNode && isQuantity && input.IsSlowQuantity(node.Value) {
+		return node.Line
+	}
+	for i, child := range node.Content {
+		switch {
+		case node.Kind != yaml.MappingNode:
+			line = cmp.Or(line, slowQuantity(child, isQuantity))
+		case i%2 == 1:
+			field := strings.ToLower(input.Resolve(node.Content[i-1]).Value)
+			line = cmp.Or(line, slowQuantity(child, isQuantity || slices.Contains(quantityFields, field)))
+		}
+	}
+	return line
 }
 
 // textFields are the fields of a workload that hold only strings.

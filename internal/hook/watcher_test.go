@@ -17,7 +17,7 @@ import (
 func TestTheWatcherGetsOnlyWhatTheHookReadAndDependsOn(t *testing.T) {
 	app, registry := components.App{Name: "app", Model: "m"}, components.Builtin()
 	read, unread := registry.Components[0], registry.Components[1]
-	awaited, rival, stranger := app.Ref(kube.Secret, "pull"), read.WebhookRefs()[0], kube.ValidatingWebhooks.Ref("", "someone-elses")
+	awaited, rival, stranger := app.Ref(kube.Secret, "pull"), app.Instance(read).WebhookRefs()[0], kube.ValidatingWebhooks.Ref("", "someone-elses")
 	o := observationOf(&snapshot.Snapshot{
 		Served:         map[kube.Kind]bool{kube.Secret: true, kube.Policy: false},
 		Exact:          kube.Inventory{awaited: nil, kube.Policy.Ref("", "guard"): nil, rival: &metav1.ObjectMeta{}, stranger: &metav1.ObjectMeta{}},

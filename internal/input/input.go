@@ -36,6 +36,9 @@ func Quantity(text string) (resource.Quantity, bool) {
 	return amount, err == nil
 }
 
+// IsSlowQuantity reports whether Kubernetes' own parser would take long over a text.
+func IsSlowQuantity(text string) bool { return len(text) > 64 || longExponent.MatchString(text) }
+
 var letters = strings.NewReplacer("-", "", "_", "", ".", "")
 
 // SameName makes torchDistributed, torch_distributed and torch-distributed one name.

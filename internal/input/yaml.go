@@ -1,11 +1,9 @@
 package input
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,6 +35,8 @@ func Unwrap(text string) string {
 // only the given key, as when it is copied from a manifest, yields its value.
 func Documents(text, key string) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
+	sizes := map[*yaml.Node]int{}
+	size := 0
 	decoder := yaml.NewDecoder(strings.NewReader(strings.TrimRightFunc(text, IsSeparator)))
 	for {
 		var document yaml.Node
@@ -46,6 +46,9 @@ func Documents(text, key string) ([]*yaml.Node, error) {
 			return nil, syntaxError(text, err)
 		}
 		node := document.Content[0]
+		if size += expandedSize(node, sizes); size > maxExpanded {
+			return nil, errors.New("with its aliases written out it is over 1 MiB")
+		}
 		if node.Kind == yaml.MappingNode && len(node.Content) == 2 && node.Content[0].Value == key && (node.Content[1].Kind != yaml.ScalarNode || IsNull(node.Content[1])) {
 			node = node.Content[1]
 		}
@@ -55,10 +58,36 @@ func Documents(text, key string) ([]*yaml.Node, error) {
 	}
 }
 
-var (
-	indentedByTab = regexp.MustCompile(`(?m)^ *\t`)
-	definedTwice  = regexp.MustCompile(`mapping key (".{0,80}") already defined`)
-)
+// maxExpanded bounds what a value costs once its aliases are followed.
+const maxExpanded = 1 << 20
+
+// expandedSize counts at least a node's bytes with its aliases written out, and stops just beyond the limit.
+func expandedSize(node *yaml.Node, known map[*yaml.Node]int) int {
+	if size, seen := known[node]; seen {
+		return size
+	}
+	// An anchor that contains itself has no end.
+	known[node] = maxExpanded + 1
+	size := len(node.Value) + 4
+	if node.Kind == yaml.AliasNode {
+		size = expandedSize(node.Alias, known)
+	}
+	for _, child := range node.Content {
+		size = min(size+expandedSize(child, known), maxExpanded+1)
+	}
+	known[node] = size
+	return size
+}
+
+// Resolve follows an alias.
+func Resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+var indentedByTab = regexp.MustCompile(`(?m)^ *\t`)
 
 // syntaxError names the causes for which the parser's own words are of no help.
 func syntaxError(text string, err error) error {
@@ -73,25 +102,54 @@ func syntaxError(text string, err error) error {
 
 var bareStar = regexp.MustCompile(`(^|[\s\[,])\*`)
 
-// Map returns a map's keys in the order written, and its values with aliases followed.
+// Map returns a map's keys as they are written and in that order, and its values with aliases followed.
+// Keys that are merged in with << stand where that does.
 func Map(node yaml.Node) (keys []string, values map[string]yaml.Node, err error) {
-	if err := node.Decode(&values); err != nil {
-		if match := definedTwice.FindStringSubmatch(err.Error()); match != nil {
-			return nil, nil, fmt.Errorf("%s is given twice", match[1])
-		}
+	values = map[string]yaml.Node{}
+	node = *Resolve(&node)
+	if IsNull(&node) {
+		return nil, values, nil
+	}
+	if node.Kind != yaml.MappingNode {
 		return nil, nil, errors.New("it is not a map")
 	}
-	for key, value := range values {
-		if value.Kind == yaml.AliasNode {
-			values[key] = *value.Alias
+	own := map[string]bool{}
+	put := func(key string, value yaml.Node, overrides bool) {
+		_, known := values[key]
+		if !known {
+			keys = append(keys, key)
+		}
+		if !known || overrides {
+			values[key] = value
 		}
 	}
-	// Keys that were merged in with << are not among the node's own, and come last.
-	rank := map[string]int{}
-	for i := 0; i < len(node.Content); i += 2 {
-		rank[node.Content[i].Value] = i - len(node.Content)
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := Resolve(pair[0]), Resolve(pair[1])
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return nil, nil, fmt.Errorf("the key at line %d is a list or a map", key.Line)
+		case own[key.Value]:
+			return nil, nil, fmt.Errorf("%s is given twice", Quote(key.Value))
+		case key.Tag != "!!merge":
+			own[key.Value] = true
+			put(key.Value, *value, true)
+			continue
+		}
+		sources := []*yaml.Node{value}
+		if value.Kind == yaml.SequenceNode {
+			sources = value.Content
+		}
+		for _, source := range sources {
+			mergedKeys, merged, err := Map(*source)
+			if err != nil {
+				return nil, nil, fmt.Errorf("in what << merges, %w", err)
+			}
+			for _, key := range mergedKeys {
+				put(key, merged[key], false)
+			}
+		}
 	}
-	return slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(rank[a]-rank[b], strings.Compare(a, b)) }), values, nil
+	return keys, values, nil
 }
 
 // IsNull reports whether a value is left empty.

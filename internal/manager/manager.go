@@ -76,6 +76,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	env.Nodes = store.New(env.Client, kube.Selection{Kind: kube.Node}, (*queues.StoredNode).Node)
+	env.NodesWithHostname = env.Nodes.Index("hostname", func(n *queues.Node) string { return n.Labels[queues.NodeLevel] })
 	env.Report = control.NewReport(env)
 
 	s := &supervisor{env: env, logs: o.Logs}

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -25,6 +26,7 @@ import (
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/config/configtest"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/pki"
 	"example.com/training-operator/internal/plan"
 	"example.com/training-operator/internal/podhealth"
@@ -53,6 +55,8 @@ type cluster struct {
 	// answers override what the objects would say.
 	answers map[snapshot.Query]snapshot.Answer
 	serial  int
+	// findings go into the manager's report.
+	findings api.Report
 }
 
 type stored struct {
@@ -164,8 +168,6 @@ func (c *cluster) answer(s *snapshot.Snapshot, q snapshot.Query) (answer snapsho
 		if object != nil && q.Topic == snapshot.SecretData {
 			answer.Data = decode[corev1.Secret](c.t, object).Data
 		}
-	case snapshot.Nodes:
-		answer.Nodes = &kube.Nodes{Total: 1}
 	case snapshot.WholeCRD:
 		answer.CRD = decode[snapshot.CRD](c.t, object)
 	case snapshot.Binding:
@@ -179,8 +181,23 @@ func (c *cluster) answer(s *snapshot.Snapshot, q snapshot.Query) (answer snapsho
 		if secret := decode[corev1.Secret](c.t, c.objects[in.Ref(kube.Secret, in.Secret)]); secret != nil {
 			answer.Controller.Store = secret.Data
 		}
+		if in.ID == components.ManagerID {
+			answer.Controller.Unit.Image = "juju/charm-base"
+			answer.Controller.Report = c.report()
+		}
 	}
 	return answer
+}
+
+// report is that of a manager which follows its settings at once.
+func (c *cluster) report() *api.Report {
+	secret := decode[corev1.Secret](c.t, c.objects[app.SettingsRef()])
+	if secret == nil {
+		return nil
+	}
+	report := c.findings
+	report.Settings = cmp.Or(report.Settings, api.Digest(secret.Data[api.SettingsKey]))
+	return &report
 }
 
 func (c *cluster) planWith(next func(*snapshot.Snapshot) *plan.Plan) *plan.Plan {

@@ -1,19 +1,15 @@
 package plan_test
 
 import (
-	"encoding/json"
-	"fmt"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/plan"
-	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/snapshot"
 	"example.com/training-operator/internal/status"
 )
@@ -56,72 +52,26 @@ func TestSomeoneElsesKueue(t *testing.T) {
 	c := newCluster(t, components.Builtin(), options{"job-kinds": "pytorchjob,tfjob,jaxjob", "queues": "q: {namespaces: [team], quota: {cpu: 1}}"})
 	c.answers[snapshot.Query{Topic: snapshot.OwnerOf, Component: kueue.ID}] = snapshot.Answer{Owner: &snapshot.Owner{Name: "Deployment theirs", ConfigMaps: []kube.Ref{files}}}
 	c.answers[snapshot.Query{Topic: snapshot.ConfigValues, Ref: files}] = snapshot.Answer{Values: []string{"kubeflow.org/tfjob"}}
-	require.Contains(t, steps(c.plan()), "created ClusterQueue q")
+	c.findings.Queues = &api.QueueReport{Awaited: []string{"team"}}
 	require.NotRegexp(t, "kueue", steps(c.plan()))
 	p := c.settle()
 	require.ElementsMatch(t, found{condition.UsingExternal, condition.ExternalLacks, condition.AwaitingNamespace}, reasons(p.Conditions))
 	require.Contains(t, says(p), "lacks kubeflow.org/pytorchjob, kubeflow.org/jaxjob, so those jobs pass by every quota")
 }
 
-// queued returns a cluster at rest with the namespace team, and these queues.
-func queued(t *testing.T, option string) *cluster {
-	c := installed(t, options{"job-kinds": "tfjob", "kueue": true})
-	c.answers[snapshot.Query{Topic: snapshot.AllOf, Ref: kube.Namespace.Ref("", "")}] = snapshot.Answer{Refs: []kube.Ref{kube.Namespace.Ref("", "team")}}
-	c.set(options{"queues": option})
-	c.settle()
-	c.pass(time.Hour)
-	return c
-}
-
-func TestARenamedQueueIsHeldUntilItsJobsAreCounted(t *testing.T) {
-	c := queued(t, "old: {namespaces: [team], quota: {cpu: 8}}")
-	running := func(cpus ...int) {
-		var jobs queues.Jobs
-		for i, cpu := range cpus {
-			jobs.Workloads = append(jobs.Workloads, &queues.Workload{})
-			require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"namespace": "team", "name": "job-%d"},
-				"spec": {"queueName": "default", "podSets": [{"count": 1, "template": {"spec": {"containers": [{"resources": {"requests": {"cpu": %d}}}]}}}]},
-				"status": {"admission": {"clusterQueue": "old", "podSetAssignments": [{"flavors": {"cpu": %q}}]}}}`, i, cpu, app.Name), jobs.Workloads[i]))
-		}
-		c.answers[snapshot.Query{Topic: snapshot.QueuedJobs}] = snapshot.Answer{QueuedJobs: jobs}
-	}
-	renamed := func() string {
-		spec := decode[queues.ClusterQueue](t, c.objects[queues.ClusterQueueKind.Ref("", "new")]).Spec
-		return strings.TrimSpace(spec.ResourceGroups[0].Flavors[0].Resources[0].NominalQuota.String() + " " + spec.StopPolicy)
-	}
-	running(2)
-	c.set(options{"queues": "new: {namespaces: [team], quota: {cpu: 8}}"})
-	c.take(c.plan())
-	require.Equal(t, "6 Hold", renamed())
-
-	// Kueue admitted one more before it saw the change.
-	running(2, 5)
-	c.pass(time.Minute)
-	require.Contains(t, says(c.settle()), "moving queue new: 2 running job(s)")
-	require.Equal(t, "1", renamed())
-	require.Contains(t, c.objects, queues.ClusterQueueKind.Ref("", "old"))
-
-	running()
-	require.Empty(t, c.settle().Conditions)
-	require.Equal(t, "8", renamed())
-	require.NotContains(t, c.objects, queues.ClusterQueueKind.Ref("", "old"))
-}
-
-func TestManyQueuesNeedNoMoreReads(t *testing.T) {
-	reads := func(count int) (lookups int) {
-		var option strings.Builder
-		for i := range count {
-			fmt.Fprintf(&option, "q%d: {namespaces: [absent-%[1]d, %s], quota: {cpu: 1}}\n", i, map[bool]string{true: "team"}[i == 0])
-		}
-		c := queued(t, option.String())
-		require.Empty(t, c.planWith(func(s *snapshot.Snapshot) *plan.Plan {
-			p := plan.Next(c.desired, s, c.history, c.now)
-			lookups += len(p.Lookups)
-			return p
-		}).Steps)
-		return lookups
-	}
-	require.Equal(t, reads(1), reads(20))
+func TestTheManagersReport(t *testing.T) {
+	play(t, []scenario{
+		{
+			name: "most nodes are lost", options: options{"lost-node-timeout": "60s"},
+			change: func(c *cluster) { c.findings.Outage = &api.Outage{Unreachable: 14} },
+			found:  found{condition.MostNodesLost}, says: "most nodes (14)",
+		},
+		{
+			name:   "it cannot apply the queues",
+			change: func(c *cluster) { c.findings.Failure = "no room in etcd" },
+			found:  found{condition.ManagerFails}, says: "no room in etcd",
+		},
+	})
 }
 
 func TestAGateThatKubernetesIsTooOldFor(t *testing.T) {

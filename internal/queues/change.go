@@ -184,6 +184,9 @@ func (w *Workload) runs() string { return fmt.Sprint(w.Status.AccumulatedPastExe
 // Protect returns the change after which it is Protected.
 func (w *Workload) Protect(why string) Change {
 	annotations := labels.Merge(w.Annotations, labels.Set{protectedAnnotation: w.runs()})
+	if attempts := w.Attempts(); !attempts.Moving.IsZero() {
+		annotations[attemptsAnnotation] = Attempts{Failed: attempts.Failed, Types: attempts.Types}.encode()
+	}
 	change := w.change(corev1.EventTypeNormal, "Protected", why, kube.Set("/metadata/annotations", annotations))
 	change.Event.Cause = string(w.UID) + w.runs()
 	return change

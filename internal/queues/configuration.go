@@ -109,6 +109,11 @@ func (in Installation) Configuration() ([]byte, error) {
 			"UnadmittedWorkloadsExplicitStatus": true,
 			// Otherwise a pod's priorityClassName would outrank the queue's priorities.
 			"WorkloadPriorityClassDefaulting": true,
+			// The manager counts claims; see devices.go.
+			"KueueDRAIntegration":                     false,
+			"KueueDRAIntegrationExtendedResource":     false,
+			"KueueDRAIntegrationPartitionableDevices": false,
+			"KueueDRARejectWorkloadsWhenDRADisabled":  false,
 			// It would fill the smallest gaps first, and so spread a job over the most racks.
 			"TASProfileMixed": !in.Spec.Packs(),
 		},

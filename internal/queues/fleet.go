@@ -141,8 +141,9 @@ func (s Spec) Mismatches(nodes []*Node) (found []Mismatch) {
 // missingLevels matters because Kueue places no job on a node that lacks one.
 func (s Spec) missingLevels(nodes []*Node) (found []Mismatch) {
 	for _, label := range s.Levels {
+		someHaveIt := slices.ContainsFunc(nodes, func(n *Node) bool { return n.Labels[label] != "" })
 		for _, node := range nodes {
-			if _, has := node.Labels[label]; !has && gpu.Of(node.Allocatable) != (gpu.Count{}) {
+			if _, has := node.Labels[label]; !has && (!someHaveIt || gpu.Of(node.Allocatable) != gpu.Count{}) {
 				found = append(found, Mismatch{Label: label, Existing: []string{input.Nearest(label, slices.Sorted(maps.Keys(node.Labels)))}})
 				break
 			}

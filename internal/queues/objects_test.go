@@ -8,45 +8,50 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/queues/queuestest"
+	"example.com/training-operator/internal/resources"
 )
 
 // Jobs that an earlier release admitted are booked under these names.
 func TestOneNumberKeepsItsNames(t *testing.T) {
-	s := newScene(t, "q: {namespaces: [a], quota: {cpu: 1, nvidia.com/gpu: 8}, borrow: true}")
-	objects := s.objects()
-	require.JSONEq(t, `{"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": "app"}}`, asJSON(t, objects["ResourceFlavor app"]))
+	s := queuestest.New(t, "q: {namespaces: [a], quota: {cpu: 1, nvidia.com/gpu: 8}, borrow: true}")
+	objects := s.Objects()
+	require.JSONEq(t, `{"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": "app"}}`, s.JSON(objects["ResourceFlavor app"]))
 	require.JSONEq(t, `{
 		"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["a"]}]},
 		"cohortName": "app", "preemption": {"withinClusterQueue": "Never", "reclaimWithinCohort": "Any"},
 		"resourceGroups": [{"coveredResources": ["cpu", "nvidia.com/gpu", "pods"], "flavors": [{"name": "app", "resources": [
 			{"name": "cpu", "nominalQuota": "1"}, {"name": "nvidia.com/gpu", "nominalQuota": "8"}, {"name": "pods", "nominalQuota": "1G", "lendingLimit": "0"}]}]}]}`,
-		asJSON(t, objects["ClusterQueue q"].Object["spec"]))
-	require.JSONEq(t, `{"clusterQueue": "q"}`, asJSON(t, objects["LocalQueue a/default"].Object["spec"]))
+		s.JSON(objects["ClusterQueue q"].Object["spec"]))
+	require.JSONEq(t, `{"clusterQueue": "q"}`, s.JSON(objects["LocalQueue a/default"].Object["spec"]))
 }
 
-const typed = "q: {namespaces: [a], quota: {cpu: 10, nvidia.com/gpu: {L4: 8, H100: 32}}}"
+const (
+	gpu   = queuestest.GPU
+	typed = "q: {namespaces: [a], quota: {cpu: 10, nvidia.com/gpu: {L4: 8, H100: 32}}}"
+)
 
 func TestFlavors(t *testing.T) {
-	s := newScene(t, typed)
-	require.Equal(t, []string{"l4=8 h100=32", "app=10"}, []string{s.quotas("q", gpu), s.quotas("q", "cpu")})
+	s := queuestest.New(t, typed)
+	require.Equal(t, []string{"l4=8 h100=32", "app=10"}, []string{s.Quotas("q", gpu), s.Quotas("q", "cpu")})
 	require.JSONEq(t, `{"nodeLabels": {"type": "L4"}, "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]}`,
-		asJSON(t, s.objects()["ResourceFlavor "+s.flavor("l4")].Object["spec"]))
+		s.JSON(s.Objects()["ResourceFlavor "+s.Flavor("l4")].Object["spec"]))
 
-	placed := newScene(t, typed, "rack")
-	require.Equal(t, []string{"cpu=0 l4=8 h100=32", "cpu=10 l4=10 h100=10"}, []string{placed.quotas("q", gpu), placed.quotas("q", "cpu")})
-	require.Equal(t, "cpu=0 any=8", newScene(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}", "node").quotas("q", gpu))
+	placed := queuestest.New(t, typed, "rack")
+	require.Equal(t, []string{"cpu=0 app=0 l4=8 h100=32", "cpu=10 app=10 l4=10 h100=10"}, []string{placed.Quotas("q", gpu), placed.Quotas("q", "cpu")})
+	require.Equal(t, "cpu=0 app=0 any=8", queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}", "node").Quotas("q", gpu))
 
-	relabelled := newScene(t, typed)
+	relabelled := queuestest.New(t, typed)
 	relabelled.Spec.TypeLabel = "other"
 	names := map[string]bool{}
-	for _, other := range []*scene{s, placed, relabelled, newScene(t, typed, "node"), newScene(t, typed, "zone", "rack")} {
-		names[other.flavor("l4")] = true
+	for _, other := range []*queuestest.Scene{s, placed, relabelled, queuestest.New(t, typed, "node"), queuestest.New(t, typed, "zone", "rack")} {
+		names[other.Flavor("l4")] = true
 	}
 	require.Len(t, names, 5, "Kueue lets little of a flavor change")
 }
 
 func TestMembers(t *testing.T) {
-	s := newScene(t, `{rest: {namespaces: ["*"], quota: {cpu: 1}}, teams: {namespaces: [team-*, later], quota: {cpu: 1}},
+	s := queuestest.New(t, `{rest: {namespaces: ["*"], quota: {cpu: 1}}, teams: {namespaces: [team-*, later], quota: {cpu: 1}},
 		vision: {namespaces: [team-vision-*], quota: {cpu: 1}}, exact: {namespaces: [team-vision-1], quota: {cpu: 1}}}`)
 	members := s.Spec.Members([]string{"kube-system", "other", "own", "team-a", "team-vision-1", "team-vision-2"}, []string{"own"})
 	require.Equal(t, queues.Members{"other": "rest", "team-a": "teams", "team-vision-1": "exact", "team-vision-2": "vision"}, members)
@@ -55,7 +60,7 @@ func TestMembers(t *testing.T) {
 
 func TestMismatches(t *testing.T) {
 	holds := corev1.ResourceList{gpu: resource.MustParse("16"), "cpu": resource.MustParse("96"), "memory": resource.MustParse("1Ti")}
-	nodes := []queues.Node{{Labels: map[string]string{"type": "H100", "rack": "1", "kubernetes.io/hostname": "a"}, Allocatable: holds}}
+	nodes := []*queues.Node{{Labels: map[string]string{"type": "H100", "rack": "1", "kubernetes.io/hostname": "a"}, Allocatable: resources.Of(holds)}}
 	nodes = append(nodes, nodes[0])
 	for quota, want := range map[string][]queues.Mismatch{
 		"nvidia.com/gpu: 64, cpu: 100m, memory: 1Gi": nil,
@@ -72,9 +77,9 @@ func TestMismatches(t *testing.T) {
 		for i := range want {
 			want[i].Queue = "q"
 		}
-		require.Equal(t, want, newScene(t, "q: {namespaces: [a], quota: {"+quota+"}}", "rack").Spec.Mismatches(nodes), quota)
+		require.Equal(t, want, queuestest.New(t, "q: {namespaces: [a], quota: {"+quota+"}}", "rack").Spec.Mismatches(nodes), quota)
 	}
-	withoutGPUs := []queues.Node{{Allocatable: corev1.ResourceList{"cpu": resource.MustParse("8")}}}
-	require.Empty(t, newScene(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}").Spec.Mismatches(withoutGPUs)[0].Existing, "cpu is no spelling of a GPU")
-	require.Equal(t, []queues.Mismatch{{Label: "racks", Existing: []string{"rack"}}}, newScene(t, "q: {namespaces: [a], quota: {cpu: 1}}", "racks").Spec.Mismatches(nodes))
+	withoutGPUs := []*queues.Node{{Allocatable: resources.Amounts{"cpu": 8000}}}
+	require.Empty(t, queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}").Spec.Mismatches(withoutGPUs)[0].Existing, "cpu is no spelling of a GPU")
+	require.Equal(t, []queues.Mismatch{{Label: "racks", Existing: []string{"rack"}}}, queuestest.New(t, "q: {namespaces: [a], quota: {cpu: 1}}", "racks").Spec.Mismatches(nodes))
 }

@@ -114,13 +114,28 @@ func TestPlacement(t *testing.T) {
 	const node = "kubernetes.io/hostname"
 	for text, want := range map[string][]string{
 		"": nil, " Node\n": {node}, node: {node}, "a.io/zone, a.io/rack,node": {"a.io/zone", "a.io/rack", node}, "- rack\n": {"rack", node},
+		"false": nil, "Off": nil, "none\n": nil, "{zone,rack,node}": {"zone", "rack", node}, "[zone, rack]": {"zone", "rack", node},
 	} {
 		c, err := configtest.Parse(t, configtest.Options{"placement": text})
 		require.NoError(t, err, text)
 		require.Equal(t, want, c.Placement, text)
 	}
-	for text, want := range map[string]string{"node,rack": "must come last", "rack,rack": "given twice", "rack=1": "not the key of a label"} {
+	for text, want := range map[string]string{
+		"node,rack": "must come last", "rack,rack": "given twice", "rack=1": "not the key of a label",
+		"true": "write node", "{rack: 2, zone: 1}": "separate the names with commas, in their order",
+	} {
 		_, err := configtest.Parse(t, configtest.Options{"placement": text})
 		require.ErrorContains(t, err, want, text)
 	}
+}
+
+func TestKeysStayAsTheyAreWritten(t *testing.T) {
+	const merged = `
+null: {namespaces: [a], quota: {nvidia.com/gpu: &types {L4: 1, H100: 2, A100: 3}}}
+other: {namespaces: [b], quota: {nvidia.com/gpu: {T4: 4, <<: *types, H100: 5}}}`
+	const writtenOut = `
+"null": {namespaces: [a], quota: {nvidia.com/gpu: {L4: 1, H100: 2, A100: 3}}}
+other: {namespaces: [b], quota: {nvidia.com/gpu: {T4: 4, L4: 1, H100: 5, A100: 3}}}`
+	require.Equal(t, parsed(t, writtenOut), parsed(t, merged))
+	require.Contains(t, parsed(t, merged), `"Name":"null"`)
 }

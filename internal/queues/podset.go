@@ -11,6 +11,8 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
@@ -21,6 +23,8 @@ import (
 const (
 	topologyAnnotations         = "kueue.x-k8s.io/podset-"
 	PreferredTopologyAnnotation = topologyAnnotations + "preferred-topology"
+	RequiredTopologyAnnotation  = topologyAnnotations + "required-topology"
+	SliceTopologyAnnotation     = topologyAnnotations + "slice-required-topology"
 	GroupAnnotation             = topologyAnnotations + "group-name"
 	UnconstrainedAnnotation     = topologyAnnotations + "unconstrained-topology"
 )
@@ -31,6 +35,8 @@ const (
 	RequestAnnotation = kube.Prefix + "request"
 	// DeadlineAnnotation repeats the job's activeDeadlineSeconds, which a Workload lacks.
 	DeadlineAnnotation = kube.Prefix + "deadline-seconds"
+	// UnseenAnnotation holds the Unseen of a TrainJob's role.
+	UnseenAnnotation = kube.Prefix + "unseen"
 	// RevisionToleration matches no taint. Kueue makes a pending Workload's pod sets again when its job's
 	// tolerations change, and not for a selector or an annotation. The Workload then keeps its place.
 	RevisionToleration = kube.Prefix + "revision"
@@ -44,6 +50,8 @@ type Request struct {
 	// Place asks for a node for each pod, and Pack also for as few nodes, racks and zones as will do. At most one is set.
 	Place bool `json:"place,omitempty"`
 	Pack  bool `json:"pack,omitempty"`
+	// Within, with Pack, is a level of which one domain must hold all the pods.
+	Within string `json:"within,omitempty"`
 	// Group has two pod sets share a flavor and a topology domain.
 	Group bool `json:"group,omitempty"`
 }
@@ -55,6 +63,16 @@ func RequestOf(annotations map[string]string) (r Request) {
 	}
 	return r
 }
+
+// Unseen is what each pod of a pod set uses beyond what Kueue counts.
+type Unseen struct {
+	Claims []ClaimRef `json:"claims,omitempty"`
+	// Requests are those that come from a field of a TrainJob that Kueue does not know.
+	Requests resources.Amounts `json:"requests,omitempty"`
+}
+
+// IsZero reports whether Kueue counts it all.
+func (u Unseen) IsZero() bool { return len(u.Claims)+len(u.Requests) == 0 }
 
 // A PodSet is one role of a job.
 type PodSet struct {
@@ -68,6 +86,9 @@ type PodSet struct {
 	Constraints Constraints
 	// OwnTopology is set if the job's owner has asked for a topology.
 	OwnTopology bool
+	// Together is a node label whose value its pods must share, by their affinity to each other.
+	Together string
+	Unseen   Unseen
 	// Deadline is the job's activeDeadlineSeconds, or 0.
 	Deadline time.Duration
 
@@ -94,12 +115,16 @@ func (c Constraints) Spec() (spec corev1.PodSpec) {
 
 // A template is the part of a pod template that a PodSet is made from.
 type template struct {
-	Metadata struct{ Annotations map[string]string }
+	Metadata struct{ Labels, Annotations map[string]string }
 	Spec     struct {
 		resources.Pod
 		NodeSelector map[string]string
-		Affinity     struct{ NodeAffinity corev1.NodeAffinity }
-		Tolerations  []corev1.Toleration
+		Affinity     struct {
+			NodeAffinity corev1.NodeAffinity
+			PodAffinity  corev1.PodAffinity
+		}
+		ResourceClaims []ClaimRef
+		Tolerations    []corev1.Toleration
 	}
 }
 
@@ -120,6 +145,11 @@ func (t template) podSet(name string, count int64) PodSet {
 	if seconds, err := strconv.ParseInt(annotations[DeadlineAnnotation], 10, 32); err == nil {
 		p.Deadline = time.Duration(max(seconds, 0)) * time.Second
 	}
+	if unseen, annotated := annotations[UnseenAnnotation]; annotated {
+		_ = json.Unmarshal([]byte(unseen), &p.Unseen)
+	}
+	p.Unseen.Claims = append(p.Unseen.Claims, t.Spec.ResourceClaims...)
+	p.Together = t.together()
 
 	own := corev1.PodSpec{NodeSelector: maps.Clone(t.Spec.NodeSelector)}
 	delete(own.NodeSelector, p.Request.TypeLabel)
@@ -134,8 +164,32 @@ func (t template) podSet(name string, count int64) PodSet {
 		}
 	}
 	p.Constraints = constraintsOf(own)
-	p.Shape = unique.Make(fmt.Sprint(count, p.Requests, p.OwnTopology, p.Constraints.text.Value()))
+	p.Shape = unique.Make(fmt.Sprint(count, p.Requests, p.OwnTopology, p.Constraints.text.Value(), p.Together, p.Unseen))
 	return p
+}
+
+// jobNameLabels are those that controllers add to a job's pods.
+var jobNameLabels = []string{"training.kubeflow.org/job-name", "jobset.sigs.k8s.io/jobset-name"}
+
+// together returns the topology key of a required affinity that selects the template's own pods.
+// One that goes by a job's name is taken to mean this job.
+func (t template) together() string {
+	for _, term := range t.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		if err != nil {
+			continue
+		}
+		own := labels.Merge(t.Metadata.Labels, nil)
+		for _, label := range jobNameLabels {
+			if name, found := selector.RequiresExactMatch(label); found {
+				own[label] = name
+			}
+		}
+		if selector.Matches(own) {
+			return term.TopologyKey
+		}
+	}
+	return ""
 }
 
 // UnmarshalJSON reads one of a Workload.

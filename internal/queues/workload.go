@@ -46,6 +46,18 @@ type Assignment struct {
 	// Flavors is by resource.
 	Flavors       map[string]string
 	ResourceUsage corev1.ResourceList
+	// Hosts is nil unless Kueue has placed its pods.
+	Hosts Hosts `json:"topologyAssignment"`
+}
+
+// IsPlaced reports whether Kueue has given nodes to any of its pods.
+func (w *Workload) IsPlaced() bool {
+	return w.Status.Admission != nil && slices.ContainsFunc(w.Status.Admission.PodSetAssignments, func(a Assignment) bool { return a.Hosts != nil })
+}
+
+// RefusedByLimitRange reports whether that is why Kueue last passed it over.
+func (w *Workload) RefusedByLimitRange() bool {
+	return w.Pending() && strings.Contains(w.Condition("QuotaReserved").Message, "LimitRange")
 }
 
 // AssignmentOf is empty unless the Workload has an admission.

@@ -44,7 +44,7 @@ func some(names []string) string {
 func Mismatch(m queues.Mismatch) string {
 	switch existing := some(m.Existing); {
 	case m.Queue == "":
-		return fmt.Sprintf("nodes with GPUs lack the label %s of placement, and get no job; label them, or correct the option (the nearest is %s)", m.Label, existing)
+		return fmt.Sprintf("nodes lack the label %s of placement, and get no job with GPUs; label them, or correct the option (the nearest is %s)", m.Label, existing)
 	case m.Quota != "":
 		return fmt.Sprintf("queue %s has a quota of %s %s, and the nodes hold %s; check its number and unit", m.Queue, m.Quota, strings.TrimSpace(m.Type+" "+m.Resource), m.Total)
 	case m.Type == "" && existing == "":

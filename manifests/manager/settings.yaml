@@ -29,8 +29,14 @@ rules:
   - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list]}
   {{- end}}
   {{- if .Config.UsesKueue}}
-  - {apiGroups: [""], resources: [namespaces, pods], verbs: [list, watch]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [namespaces, pods, limitranges, events], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  {{- /* What a job's volumes and RuntimeClass demand of a node. */}}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
+  {{- /* It takes Kueue's annotations off a pod that is on another node than was assigned. */}}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, patch]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues, localqueues, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, create, patch, delete]

@@ -11,6 +11,8 @@
 {{- $queues := .QueueWebhooks}}
 {{- $notAProbe := printf "{matchExpressions: [{key: %q, operator: DoesNotExist}]}" .ProbeLabel}}
 {{- $byController := printf "(request.userInfo.username.startsWith(%q) || request.userInfo.username.startsWith('system:serviceaccount:') && authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').namespace(request.namespace).check('patch').allowed())" (print "system:serviceaccount:" .Model ":")}}
+{{- $keepsFields := and .Config.UsesKueue (.Config.Enabled "trainjob")}}
+{{- $ownPatches := "['kueue.x-k8s.io/manager', 'charm.training-operator/manager']"}}
 {{- $isChild := "object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))"}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -43,6 +45,50 @@ webhooks:
     matchConditions:
       - {name: queued-namespace, expression: {{json $queues.InQueue}}}
       - {name: not-a-dry-run, expression: "!request.dryRun"}
+  # While this one is down, Kueue pins every pod. A job that is misplaced by that is placed again later.
+  - name: pods.manager.charm.training-operator
+    {{$server}} /mutate-pod
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    objectSelector: {matchExpressions: [{key: kueue.x-k8s.io/podset, operator: Exists}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - {name: placed, expression: "object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'kueue.x-k8s.io/topology')"}
+  {{- if and .Config.Placement .V1Kinds}}
+  - name: events.manager.charm.training-operator
+    {{$server}} /mutate-event
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 1
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - name: gated-pod-of-a-v1-job
+        expression: >-
+          object.?reason.orValue('') == 'SchedulingGated' && object.involvedObject.?apiVersion.orValue('') == 'kubeflow.org/v1' &&
+          {{$queues.InQueue}}
+  {{- end}}
+  {{- end}}
+  {{- if $keepsFields}}
+  # It is called only if Kueue's update has changed what the job's owner wrote.
+  - name: trainjobs.manager.charm.training-operator
+    {{$server}} /mutate-trainjob
+    failurePolicy: Fail
+    sideEffects: None
+    objectSelector: {matchExpressions: [{key: {{json .QueueLabel}}, operator: Exists}]}
+    rules:
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: [v1alpha1], resources: [trainjobs], operations: [UPDATE], scope: "*"}
+    matchConditions:
+      - name: kueue-drops-a-field
+        expression: >-
+          (object.spec.?trainer != oldObject.spec.?trainer ||
+          object.spec.?runtimePatches.orValue([]).filter(p, !(p.manager in {{$ownPatches}})).map(p, p.?trainingRuntimeSpec) !=
+          oldObject.spec.?runtimePatches.orValue([]).filter(p, !(p.manager in {{$ownPatches}})).map(p, p.?trainingRuntimeSpec)) &&
+          {{$byController}}
   {{- end}}
   {{- if .Config.Enabled "mpijob"}}
   - name: mpijobs.manager.charm.training-operator
@@ -73,7 +119,7 @@ webhooks:
           !request.userInfo.username.startsWith({{json (print "system:serviceaccount:" .Model ":")}}) &&
           (object.kind == 'MPIJob' || !({{json .QueueLabel}} in object.metadata.?labels.orValue({})))
   {{- end}}
-  {{- if not (or $queues .V1Kinds)}} []{{end}}
+  {{- if not (or $queues $keepsFields .V1Kinds)}} []{{end}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -102,7 +102,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	var admitted []*queues.Workload
 	client := harness.Must(kube.Connect(w.Kubeconfig))
 	slowly(w, "Kueue has admitted half of the jobs", func() bool {
-		all := harness.Must(queues.ReadJobs(w.Ctx, client)).Workloads
+		all := harness.Must(queues.ReadWorkloads(w.Ctx, client, func(*queues.Workload) bool { return true }))
 		admitted = nil
 		for _, workload := range all {
 			if workload.HoldsQuota() {

@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -116,6 +118,7 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 		return nil
 	}
 	devices := resources.OfPod(&p.Spec)
+	l.noteTerminating(p, gpu.Of(devices).Whole)
 	for i := range on.stocks {
 		s := &on.stocks[i]
 		// A pod that was bound by hand, or whose device has gone, may ask for more than there is.
@@ -125,6 +128,26 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 		}
 	}
 	return nil
+}
+
+// stopPatience is longer than most programs take to exit.
+const stopPatience = 10 * time.Second
+
+// noteTerminating names a pod that keeps its GPUs long after it was deleted.
+func (l *ledger) noteTerminating(p *corev1.Pod, gpus int64) {
+	if p.DeletionTimestamp == nil || p.DeletionGracePeriodSeconds == nil {
+		return
+	}
+	deleted := p.DeletionTimestamp.Add(-time.Duration(*p.DeletionGracePeriodSeconds) * time.Second)
+	if lasted := l.Now().Sub(deleted); lasted > stopPatience {
+		l.waste(Waste{
+			GPUs:    gpus,
+			Object:  "pod " + p.Namespace + "/" + p.Name,
+			Why:     "it has been Terminating for " + duration.HumanDuration(lasted),
+			Command: fmt.Sprintf("kubectl -n %s delete pod %s --grace-period=1", p.Namespace, p.Name),
+			Loses:   "what it is still saving",
+		})
+	}
 }
 
 func (l *ledger) addJob(j jobs.Job) error {

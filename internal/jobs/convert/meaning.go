@@ -4,10 +4,9 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
-	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
@@ -25,7 +24,7 @@ const (
 // admissionKeys are the labels and annotations that Kueue gives the pods of a job which it admits.
 var admissionKeys = []string{"podset", "workload", "workload-slice-name", "local-queue-name", "cluster-queue-name", "podset-unconstrained-topology"}
 
-// undoQueueing takes out of a queued job what Kueue put in, and what Kueue would drop from a TrainJob.
+// undoQueueing takes out of a queued job what Kueue and the manager put in.
 func (c *converter) undoQueueing(job object) {
 	labels := kube.Field[object](job, "metadata", "labels")
 	// Kueue gives every job this one, queued or not.
@@ -38,9 +37,10 @@ func (c *converter) undoQueueing(job object) {
 	if suspended, _ := take[bool](kube.Field[object](job, "spec", "runPolicy"), "suspend"); !suspended {
 		c.note("Kueue has admitted the job, so its nodeSelector and tolerations may have gained those of one type of GPU. Take them out to let the queue choose.")
 	}
-	roles := kube.Field[object](job, "spec", c.kind.ReplicaField)
-	for name := range roles {
-		template := kube.Field[object](roles, name, "template")
+	specs := kube.Field[object](job, "spec", c.kind.ReplicaField)
+	for name := range specs {
+		template := kube.Field[object](specs, name, "template")
+		roles.Withdraw(template)
 		for _, key := range admissionKeys {
 			delete(kube.Field[object](template, "metadata", "labels"), kueuePrefix+key)
 			delete(kube.Field[object](template, "metadata", "annotations"), kueuePrefix+key)
@@ -49,36 +49,6 @@ func (c *converter) undoQueueing(job object) {
 		if gates, gated := take[[]any](pod, "schedulingGates"); gated {
 			pod["schedulingGates"] = slices.DeleteFunc(gates, func(gate any) bool { return reflect.DeepEqual(gate, object{"name": kueuePrefix + "topology"}) })
 		}
-		for field, consequence := range map[string]string{"schedulerName": "the default scheduler places the pods", "terminationGracePeriodSeconds": "the pods get 30 seconds to stop"} {
-			if pod[field] != nil {
-				c.lose(fmt.Sprintf("spec.%s.%s.template.spec.%s", c.kind.ReplicaField, name, field), "a queued TrainJob cannot set it, so "+consequence+"; put it in a runtime of your own")
-				delete(pod, field)
-			}
-		}
-	}
-}
-
-// keepProcesses has torchrun start a process for each GPU, as under the v1 operator.
-// Trainer knows a GPU only by "gpu" in its resource's name, and otherwise starts one for each CPU.
-func (c *converter) keepProcesses(trainer object) {
-	if !c.rules.Torchrun || trainer["numProcPerNode"] != nil {
-		return
-	}
-	var count gpu.Count
-	for name, amount := range kube.Field[object](trainer, "resourcesPerNode", "limits") {
-		if strings.Contains(strings.ToLower(name), "gpu") {
-			return
-		}
-		if quantity, err := strconv.ParseInt(fmt.Sprint(amount), 10, 32); err == nil {
-			count.Add(name, quantity)
-		}
-	}
-	// CUDA shows a process only one slice.
-	if processes := max(count.Whole, min(count.Slices, 1)); processes > 0 {
-		trainer["numProcPerNode"] = processes
-		c.note(fmt.Sprintf("Trainer does not know the job's GPUs by their name, so numProcPerNode says %d. Change it with their number.", processes))
-	} else {
-		c.note("Without GPUs, torchrun now starts a process for each CPU requested, not for each on the node. Set numProcPerNode to choose.")
 	}
 }
 

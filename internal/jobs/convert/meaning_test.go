@@ -48,11 +48,9 @@ func TestTheV1OperatorsLabels(t *testing.T) {
 func TestAQueuedJob(t *testing.T) {
 	const pod = "schedulerName: mine, terminationGracePeriodSeconds: 5, schedulingGates: [{name: kueue.x-k8s.io/topology}]"
 	c, manifest, lost := worker(t, []string{"Worker"}, inQueue, pod, "")
-	assert.Equal(t, []string{"Worker.template.spec.schedulerName", "Worker.template.spec.terminationGracePeriodSeconds"}, lost)
-	assert.Equal(t, object{"kueue.x-k8s.io/priority-class": "high"}, kube.Field[object](c.trainJob, "metadata", "labels"))
-	assert.NotRegexp(t, "runtimePatches|suspend", manifest)
-
-	_, manifest, lost = worker(t, []string{"Worker"}, "", pod, "")
 	assert.Empty(t, lost)
+	assert.Equal(t, object{"kueue.x-k8s.io/priority-class": "high"}, kube.Field[object](c.trainJob, "metadata", "labels"))
+	assert.NotRegexp(t, "schedulingGates|podset|suspend", manifest)
 	assert.Contains(t, manifest, "schedulerName: mine")
+	assert.Contains(t, manifest, "terminationGracePeriodSeconds: 5")
 }

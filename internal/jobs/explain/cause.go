@@ -96,6 +96,9 @@ type evidence struct {
 	gpusWanted                       gpu.Count
 	gpusInUse                        int64
 	running, restarting, terminating bool
+	// gpusTerminating are held by pods that are being deleted, such as terminatingPod.
+	gpusTerminating int64
+	terminatingPod  string
 	// live is about those pods, and dead about the failed ones.
 	live, dead finding
 	// refusal is why a pod or another child was not created.

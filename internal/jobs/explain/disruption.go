@@ -11,6 +11,7 @@ import (
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 )
 
 // This file finds what stopped a job from outside. The other ranks then crash, and are not to blame.
@@ -136,4 +137,22 @@ var rankSuffix = regexp.MustCompile(`^-[a-z]+(-\d+)?$`)
 func (v Verdict) namesPod(name string) bool {
 	suffix, own := strings.CutPrefix(name, v.Name)
 	return own && rankSuffix.MatchString(suffix)
+}
+
+// withTerminatingPod names one that keeps GPUs from a pod that has no node.
+func (in *inspector) withTerminatingPod(ctx context.Context, f finding) (finding, error) {
+	if !strings.Contains(f.summary, "Insufficient") {
+		return f, nil
+	}
+	var holder *queues.Pod
+	err := kube.Search(ctx, in.Client, kube.Pod, kube.Selector{Fields: queues.LivePods}, func(stored *queues.StoredPod) error {
+		if pod := stored.Pod(); holder == nil && pod != nil && pod.Terminating && pod.Node != "" && len(pod.GPUs) > 0 {
+			holder = pod
+		}
+		return nil
+	})
+	if holder != nil {
+		f.summary = holder.Lingers() + ", and " + f.summary
+	}
+	return f, err
 }

@@ -100,6 +100,9 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 	default:
 		closer, err = in.vanishedPod(ctx, v, f, x.PodCount, len(troubled))
 	}
+	if err == nil && f.Cause == Unschedulable && j.GPUs.Whole > 0 {
+		f, err = in.withTerminatingPod(ctx, f)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +119,11 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 	} else if v.idleGPUs() > 0 {
 		f.summary = fmt.Sprintf("%s. Meanwhile its other pods hold %d GPU(s) idle", strings.TrimSuffix(f.summary, "."), v.idleGPUs())
 	}
-	x.GPUsInUse, x.GPUsIdle = v.gpusInUse, v.idleGPUs()
+	if v.gpusTerminating > 0 {
+		f.summary = fmt.Sprintf("%s. Its pod %s is Terminating, and such pods still hold %d GPU(s)", strings.TrimSuffix(f.summary, "."), v.terminatingPod, v.gpusTerminating)
+	}
+	x.GPUsInUse = v.gpusInUse + v.gpusTerminating
+	x.GPUsIdle = v.idleGPUs() + v.gpusTerminating
 
 	if v.wholeRestarts > 0 {
 		f.summary = fmt.Sprintf("%s. The job has restarted %d time(s) as a whole, %d of them for an eviction", strings.TrimSuffix(f.summary, "."), v.wholeRestarts, v.wholeRestarts-v.countedRestarts)

@@ -187,7 +187,12 @@ func (in *inspector) readChildren(ctx context.Context) error {
 func (in *inspector) readPod(ctx context.Context, p *corev1.Pod) error {
 	disruption, err := in.disruptionOf(ctx, p)
 	e, terminating := in.evidenceOf(p.Namespace, p.Labels[in.kind.PodLabel]), p.DeletionTimestamp != nil
-	if e.terminating = e.terminating || terminating; err != nil || terminating && disruption.Cause == "" {
+	e.terminating = e.terminating || terminating
+	if held := gpu.OfPod(&p.Spec).Whole; terminating && held > 0 && p.Spec.NodeName != "" && !kube.Ended(p.Status.Phase) && disruption.Cause != NodeLost {
+		e.gpusTerminating += held
+		e.terminatingPod = p.Name
+	}
+	if err != nil || terminating && disruption.Cause == "" {
 		return err
 	}
 	var events []corev1.Event

@@ -42,8 +42,8 @@ type Totals struct {
 
 func (t *Totals) add(v Verdict) {
 	t.Jobs++
-	t.GPUsInUse += v.gpusInUse
-	t.GPUsIdle += v.idleGPUs()
+	t.GPUsInUse += v.gpusInUse + v.gpusTerminating
+	t.GPUsIdle += v.idleGPUs() + v.gpusTerminating
 	if !v.Finished() {
 		t.GPUs += v.GPUs.Whole
 	}
@@ -67,7 +67,9 @@ type Row struct {
 	Reason     Cause          `yaml:",omitempty"`
 	WaitingFor backlog.Reason `yaml:"waiting-for,omitempty"`
 	Position   int            `yaml:",omitempty"`
-	created    time.Time
+	// Terminating names a pod that is being deleted, and still holds GPUs.
+	Terminating string `yaml:",omitempty"`
+	created     time.Time
 }
 
 // ListJobs counts the jobs that match, and keeps at most limit of them.
@@ -101,6 +103,8 @@ func (l *List) count(v Verdict, now time.Time, limit int) {
 	l.ByKind[v.Kind.Option]++
 	l.ByState[v.State]++
 	row := Row{ID: v.ID(), State: v.State, Age: age(now, v.Created), GPUs: v.GPUs.Whole, Idle: v.idleGPUs(), Slices: v.GPUs.Slices, Restarts: v.allRestarts(), created: v.Created}
+	row.Idle += v.gpusTerminating
+	row.Terminating = v.terminatingPod
 	if v.leftGPUs() > 0 {
 		l.ByCause[PodsLeft]++
 	} else if v.Stuck() {

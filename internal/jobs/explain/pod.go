@@ -13,6 +13,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/podhealth"
+	"example.com/training-operator/internal/queues"
 )
 
 const (
@@ -98,6 +99,7 @@ func podFinding(fault *podhealth.Fault, now time.Time) finding {
 		return found(OtherFailure, "pod %s ended as %s: %s", p.Name, p.Status.Reason, fault.Detail)
 	case fault.Cause == podhealth.CannotMount, fault.Cause == podhealth.NoSandbox:
 		return found(Init, "pod %s cannot be set up: %s", p.Name, fault.Detail)
+	case isBeingPlaced(p, now):
 	case scheduled.Status == corev1.ConditionFalse:
 		return found(Unschedulable, "pod %s has no node: %s", p.Name, scheduled.Message).advise(schedulingRemedy(scheduled.Message))
 	case p.Status.Phase == corev1.PodPending && now.Sub(p.CreationTimestamp.Time) > controllerPatience:
@@ -105,6 +107,12 @@ func podFinding(fault *podhealth.Fault, now time.Time) finding {
 			advise("Check that the scheduler in the pod's schedulerName runs. A gang scheduler waits until every pod fits.")
 	}
 	return finding{}
+}
+
+// isBeingPlaced reports whether a new pod waits only for Kueue to give it its node.
+func isBeingPlaced(p *corev1.Pod, now time.Time) bool {
+	onlyKueues := slices.Equal(p.Spec.SchedulingGates, []corev1.PodSchedulingGate{{Name: queues.TopologyGate}})
+	return onlyKueues && now.Sub(p.CreationTimestamp.Time) < controllerPatience
 }
 
 // containerFinding does the same for a fault of one container.

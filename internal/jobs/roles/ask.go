@@ -62,7 +62,9 @@ func annotationsOf(request queues.Request) map[string]string {
 		annotations[queues.UnconstrainedAnnotation] = "true"
 	}
 	// Kueue goes up from the level that is named, until one domain holds all the pods.
-	if request.Pack {
+	if request.Within != "" {
+		annotations[queues.RequiredTopologyAnnotation] = request.Within
+	} else if request.Pack {
 		annotations[queues.PreferredTopologyAnnotation] = queues.NodeLevel
 	}
 	if request.Group {
@@ -86,8 +88,8 @@ func (r *Role) addTolerations(added []corev1.Toleration) error {
 // Unselect takes a label out of a role's node selector.
 func (r *Role) Unselect(label string) { remove(r.edited, label, "spec", "nodeSelector") }
 
-// withdraw takes out of a pod template all that Ask has added.
-func withdraw(template object) {
+// Withdraw takes out of a pod template all that Ask has added.
+func Withdraw(template map[string]any) {
 	request := queues.RequestOf(map[string]string{
 		queues.RequestAnnotation: kube.Field[string](template, "metadata", "annotations", queues.RequestAnnotation),
 	})

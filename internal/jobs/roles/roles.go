@@ -92,7 +92,7 @@ func (j *Job) addTemplate(name string, count int64, template object) error {
 	if template == nil {
 		return fmt.Errorf("role %s has no pod template", name)
 	}
-	withdraw(template)
+	Withdraw(template)
 	role := &Role{Name: name, Count: count, edited: template}
 	j.Roles = append(j.Roles, role)
 	return convert(template, &role.Template)

@@ -5,15 +5,18 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/utils/ptr"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/resources"
 	"example.com/training-operator/internal/runtimes"
 )
@@ -30,8 +33,9 @@ const node = "node"
 type trainJobSpec struct {
 	RuntimeRef struct{ Name, Kind string }
 	Trainer    struct {
-		NumNodes         *int64
-		ResourcesPerNode *corev1.ResourceRequirements
+		NumNodes              *int64
+		ResourcesPerNode      *corev1.ResourceRequirements
+		ResourceClaimsPerNode []corev1.PodResourceClaim
 	}
 	RuntimePatches []struct {
 		Manager             string
@@ -85,15 +89,70 @@ func (j *Job) readTrainJob(ctx context.Context, client *kube.Client) error {
 		}
 		var hasRanks bool
 		role.Count, hasRanks = runtime.size(job, spec.Trainer.NumNodes)
+		actual := role.Template.Spec.DeepCopy()
+		dropNewerFields(&role.Template.Spec, job.Template.Spec.Template.Spec)
 		for i, container := range role.Template.Spec.Containers {
 			if hasRanks && container.Name == node && spec.Trainer.ResourcesPerNode != nil {
 				j.RuntimeResources = resources.Requests(container.Resources)
 				role.Template.Spec.Containers[i].Resources = *spec.Trainer.ResourcesPerNode
+				actual.Containers[i].Resources = overlay(actual.Containers[i].Resources, container.Resources, *spec.Trainer.ResourcesPerNode)
 			}
+		}
+		if hasRanks {
+			actual.ResourceClaims = append(actual.ResourceClaims, spec.Trainer.ResourceClaimsPerNode...)
+		}
+		if err := role.noteUnseen(actual); err != nil {
+			return err
 		}
 		j.Roles = append(j.Roles, role)
 	}
 	return nil
+}
+
+// dropNewerFields takes out what patches have changed and Kueue does not know of, as it is built against Trainer 2.2.
+func dropNewerFields(patched *corev1.PodSpec, original corev1.PodSpec) {
+	patched.ResourceClaims = original.ResourceClaims
+	originals := slices.Concat(original.InitContainers, original.Containers)
+	for _, containers := range [][]corev1.Container{patched.InitContainers, patched.Containers} {
+		for i := range containers {
+			if at := slices.IndexFunc(originals, func(c corev1.Container) bool { return c.Name == containers[i].Name }); at >= 0 {
+				containers[i].Resources = originals[at].Resources
+			}
+		}
+	}
+}
+
+// overlay returns the job's resourcesPerNode with what a patch adds to those of the runtime.
+func overlay(patched, ofRuntime, perNode corev1.ResourceRequirements) corev1.ResourceRequirements {
+	requests := corev1.ResourceList{}
+	for name, amount := range resources.Requests(patched) {
+		if !amount.Equal(resources.Requests(ofRuntime)[name]) {
+			requests[name] = amount
+		}
+	}
+	maps.Copy(requests, resources.Requests(perNode))
+	return corev1.ResourceRequirements{Requests: requests}
+}
+
+// noteUnseen annotates a role with what its pods will have beyond its Template.
+func (r *Role) noteUnseen(actual *corev1.PodSpec) error {
+	unseen := queues.Unseen{Requests: resources.Amounts{}}
+	seen := resources.OfPod(&r.Template.Spec)
+	for name, amount := range resources.OfPod(actual) {
+		if amount > seen[name] {
+			unseen.Requests[name] = amount - seen[name]
+		}
+	}
+	added := slices.DeleteFunc(actual.ResourceClaims, func(claim corev1.PodResourceClaim) bool {
+		return slices.ContainsFunc(r.Template.Spec.ResourceClaims, func(known corev1.PodResourceClaim) bool { return reflect.DeepEqual(known, claim) })
+	})
+	if err := convert(added, &unseen.Claims); err != nil || unseen.IsZero() {
+		return err
+	}
+	text, err := json.Marshal(unseen)
+	metav1.SetMetaDataAnnotation(&r.Template.ObjectMeta, queues.UnseenAnnotation, string(text))
+	r.annotate(queues.UnseenAnnotation, string(text))
+	return err
 }
 
 // patched applies the patches of the job's owner.
@@ -155,18 +214,28 @@ func (r *Role) tolerationsForPatch(added []corev1.Toleration) []corev1.Toleratio
 
 // writePatch puts the manager's last, so that it wins over Kueue's.
 func (j *Job) writePatch() {
-	patches := slices.DeleteFunc(slices.Clone(kube.Field[[]any](j.Object, "spec", "runtimePatches")), func(item any) bool {
-		patch, _ := item.(object)
-		return patch["manager"] == ownPatch
-	})
 	var targets []any
 	for _, role := range j.Roles {
 		if len(role.edited) > 0 {
-			targets = append(targets, object{"name": role.Name, "template": object{"spec": object{"template": role.edited}}})
+			targets = append(targets, target(role.Name, role.edited))
 		}
 	}
+	j.setPatch(ownPatch, targets)
+}
+
+// target is the part of a runtime patch for one replicated job.
+func target(name string, podTemplate object) object {
+	return object{"name": name, "template": object{"spec": object{"template": podTemplate}}}
+}
+
+// setPatch replaces a manager's runtime patch with one at the end, or with none.
+func (j *Job) setPatch(manager string, targets []any) {
+	patches := slices.DeleteFunc(slices.Clone(kube.Field[[]any](j.Object, "spec", "runtimePatches")), func(item any) bool {
+		patch, _ := item.(object)
+		return patch["manager"] == manager
+	})
 	if targets != nil {
-		patch := object{"manager": ownPatch}
+		patch := object{"manager": manager}
 		set(patch, targets, "trainingRuntimeSpec", "template", "spec", "replicatedJobs")
 		patches = append(patches, patch)
 	}

@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 	"errors"
+	"iter"
 	"sync"
 	"time"
 
@@ -41,6 +42,8 @@ type Env struct {
 	Kinds  []*jobs.Kind
 	Nodes  *store.Store[queues.Node]
 	Report *Report
+	// NodesWithHostname goes by that label, which need not be a node's name.
+	NodesWithHostname func(string) iter.Seq[*queues.Node]
 
 	mu        sync.Mutex
 	settings  *Settings

@@ -59,6 +59,9 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 	v := o.pin()
 	err := o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.holdBack(ctx, turn, w) })
 	if err == nil {
+		err = o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.move(ctx, turn, w) })
+	}
+	if err == nil {
 		err = o.release(ctx, v)
 	}
 	again, reviseErr := o.reviser.revise(ctx, o, v)
@@ -111,6 +114,17 @@ func (o *order) holdBack(ctx context.Context, turn backlog.Turn, w *queues.Workl
 	return nil
 }
 
+// move comes after the other jobs are set aside, so that none of them gets the quota that a misplaced job gives up.
+func (o *order) move(ctx context.Context, turn backlog.Turn, w *queues.Workload) error {
+	if !turn.Move {
+		return nil
+	}
+	change := w.Move(o.env.Clock.Now())
+	err := o.stop(ctx, change)
+	o.noteWrite(w, change, err)
+	return err
+}
+
 // release goes in the queue's order, since Kueue admits a job as soon as it sees it.
 func (o *order) release(ctx context.Context, v *view) error {
 	for _, turn := range v.turns {
@@ -136,19 +150,20 @@ func (o *order) release(ctx context.Context, v *view) error {
 	return nil
 }
 
-// apply notes a change of spec.active until the cache has it.
 func (o *order) apply(ctx context.Context, w *queues.Workload, change queues.Change) error {
-	err := change.Apply(ctx, o.env.Client)
+	err := o.change(ctx, change)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
+	o.noteWrite(w, change, err)
+	return err
+}
+
+// noteWrite remembers a change of spec.active until the cache has it.
+func (o *order) noteWrite(w *queues.Workload, change queues.Change, err error) {
 	if change.Toggles && (err == nil || kube.IsUnavailable(err) && !kube.IsWebhookFailure(err)) {
 		o.writesMu.Lock()
+		defer o.writesMu.Unlock()
 		o.writes[w.Key()] = write{w, time.Now().Add(writeTime)}
-		o.writesMu.Unlock()
 	}
-	if err == nil {
-		o.env.Record(ctx, change.Event)
-	}
-	return err
 }

@@ -119,7 +119,9 @@ func describe(requests []queues.Request) string {
 		if request.Type != "" {
 			asks = append(asks, "GPUs of type "+request.Type)
 		}
-		if request.Pack {
+		if request.Within != "" {
+			asks = append(asks, "its pods to share one "+request.Within)
+		} else if request.Pack {
 			asks = append(asks, "its pods to be packed")
 		} else if request.Place {
 			asks = append(asks, "a node for each pod")

@@ -16,7 +16,6 @@ import (
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/backlog"
-	"example.com/training-operator/internal/resources"
 )
 
 // A State holds the caches of Kueue's objects and of pods, on every replica.
@@ -31,8 +30,17 @@ type State struct {
 	localQueues   *store.Store[queues.LocalQueue]
 	workloads     *store.Store[queues.Workload]
 	pods          *store.Store[queues.Pod]
-	podsOf        func(workload string) iter.Seq[*queues.Pod]
-	synced        atomic.Bool
+	limitRanges   *store.Store[metav1.PartialObjectMetadata]
+	refusals      []*store.Store[refusal]
+	// These stay empty unless hasDevices is set.
+	deviceClasses          *store.Store[queues.DeviceClass]
+	claims, claimTemplates *store.Store[queues.Claim]
+	hasDevices             bool
+
+	podsOf      func(workload string) iter.Seq[*queues.Pod]
+	workloadsIn func(namespace string) iter.Seq[*queues.Workload]
+	refusalsIn  []func(namespace string) iter.Seq[*refusal]
+	synced      atomic.Bool
 
 	// jobsChanged and queuesChanged are set once the view is behind the caches.
 	jobsChanged, queuesChanged atomic.Bool
@@ -41,7 +49,7 @@ type State struct {
 	view *view
 	// pinned keeps the view while its turns are being applied, so that a new Workload is judged against the same one.
 	pinned bool
-	// arrivals have a share of a quota with copies, and are not in the cache yet.
+	// arrivals have a share of a rationed quota, and are not in the cache yet.
 	arrivals map[string]*queues.Workload
 }
 
@@ -53,18 +61,10 @@ type view struct {
 	due      time.Time
 	// workloads are those that the turns are about.
 	workloads map[string]*queues.Workload
-	// settled is set if every pending Workload has its share of the quotas with copies.
+	// settled is set if every pending Workload has its share of the rationed quotas.
 	settled bool
 	// stale is when a change of jobs is worth another.
 	stale time.Time
-}
-
-type storedPod struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		resources.Pod
-		NodeName string
-	}
 }
 
 // NewState returns one that is empty until it runs.
@@ -78,6 +78,12 @@ func NewState(env *control.Env) *State {
 		priorities:    store.Whole[queues.PriorityClass](client, kube.Selection{Kind: queues.PriorityClassKind}),
 		clusterQueues: store.Whole[queues.ClusterQueue](client, kube.Selection{Kind: queues.ClusterQueueKind}),
 		localQueues:   store.Whole[queues.LocalQueue](client, kube.Selection{Kind: queues.LocalQueueKind}),
+		limitRanges:   store.Whole[metav1.PartialObjectMetadata](client, kube.Selection{Kind: kube.LimitRange, MetadataOnly: true}),
+		pods:          store.New(client, kube.Selection{Kind: kube.Pod, Fields: queues.LivePods}, (*queues.StoredPod).Pod),
+
+		deviceClasses:  store.New(client, kube.Selection{Kind: queues.DeviceClassKind}, (*queues.StoredDeviceClass).DeviceClass),
+		claims:         store.New(client, kube.Selection{Kind: queues.ClaimKind}, (*queues.StoredClaim).Claim),
+		claimTemplates: store.New(client, kube.Selection{Kind: queues.ClaimTemplateKind}, (*queues.StoredClaim).Claim),
 	}
 	s.namespaces = store.New(client, kube.Selection{Kind: kube.Namespace, MetadataOnly: true}, func(n *metav1.PartialObjectMetadata) *string {
 		if n.DeletionTimestamp != nil {
@@ -91,23 +97,44 @@ func NewState(env *control.Env) *State {
 		}
 		return w
 	})
-	s.pods = store.New(client, kube.Selection{Kind: kube.Pod, Fields: queues.LivePods}, func(p *storedPod) *queues.Pod {
-		return queues.PodOf(&p.ObjectMeta, p.Spec.NodeName, p.Spec.Requests())
-	})
 	s.podsOf = s.pods.Index("workload", func(p *queues.Pod) string { return p.Workload })
+	s.workloadsIn = s.workloads.Index("namespace", func(w *queues.Workload) string { return w.Namespace })
+	for _, reason := range refusalReasons {
+		refusals := newRefusals(client, reason)
+		s.refusals = append(s.refusals, refusals)
+		s.refusalsIn = append(s.refusalsIn, refusals.Index("namespace", func(r *refusal) string { return r.namespace }))
+	}
 	return s
 }
 
 // Run fills the caches and, on the leader, runs the reconcilers until ctx ends.
 func (s *State) Run(ctx context.Context) error {
-	if err := store.Start(ctx, s.namespaces, s.topologies, s.flavors, s.priorities, s.clusterQueues, s.localQueues, s.workloads, s.pods); err != nil {
+	stores := []store.Runner{s.namespaces, s.topologies, s.flavors, s.priorities, s.clusterQueues, s.localQueues, s.workloads, s.pods, s.limitRanges}
+	for _, refusals := range s.refusals {
+		stores = append(stores, refusals)
+	}
+	err := kube.Retry(ctx, time.Hour, func(error) bool { return true }, func() (err error) {
+		s.hasDevices, err = s.env.Client.Serves(ctx, queues.DeviceClassKind)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if s.hasDevices {
+		stores = append(stores, s.deviceClasses, s.claims, s.claimTemplates)
+	}
+	if err := store.Start(ctx, stores...); err != nil {
 		return err
 	}
 	s.onChange(ctx, func() {})
 	s.synced.Store(true)
 	defer resetMetrics()
-	return s.env.RunAll(ctx, newQuotas(s).reconciler(), newOrder(s).reconciler(), s.timeLimits(), s.partlyPlaced())
+	return s.env.RunAll(ctx,
+		newQuotas(s).reconciler(), newOrder(s).reconciler(), newPlacement(s).reconciler(), s.timeLimits(), s.strays(), s.limitRangeChanges())
 }
+
+// Workload returns nil if the cache has no unfinished one with that Key.
+func (s *State) Workload(key string) *queues.Workload { return s.workloads.Get(key) }
 
 // Synced reports whether the caches are full.
 func (s *State) Synced() bool { return s.synced.Load() }
@@ -126,6 +153,9 @@ func (s *State) onChange(ctx context.Context, notify func()) {
 	// Most changes of a queue are of its status, which Kueue writes for each job.
 	followSpec(ctx, s.clusterQueues, mark(&s.queuesChanged), mark(&s.jobsChanged))
 	followSpec(ctx, s.localQueues, mark(&s.queuesChanged), mark(&s.jobsChanged))
+	follow(ctx, s.deviceClasses, mark(&s.queuesChanged))
+	follow(ctx, s.claims, mark(&s.queuesChanged))
+	follow(ctx, s.claimTemplates, mark(&s.queuesChanged))
 	follow(ctx, s.workloads, mark(&s.jobsChanged))
 	follow(ctx, s.pods, mark(&s.jobsChanged))
 	follow(ctx, s.env.Nodes, mark(&s.jobsChanged))
@@ -196,7 +226,7 @@ func (s *State) rebuild() {
 	s.jobsChanged.Store(false)
 	s.queuesChanged.Store(false)
 	v := &view{settings: s.settings(), workloads: map[string]*queues.Workload{}}
-	source := backlog.Source{Owns: s.env.App.Owns, Now: s.env.Clock.Now()}
+	source := backlog.Source{Owns: s.env.App.Owns, Now: s.env.Clock.Now(), HasDevices: s.hasDevices}
 	if v.settings.Queues != nil {
 		source.Spec = v.settings.Queues.Spec
 	}
@@ -205,6 +235,9 @@ func (s *State) rebuild() {
 	addAll(s.priorities, v.AddPriority)
 	addAll(s.clusterQueues, v.AddClusterQueue)
 	addAll(s.localQueues, v.AddLocalQueue)
+	addAll(s.deviceClasses, v.AddDeviceClass)
+	addAll(s.claims, v.AddClaim)
+	addAll(s.claimTemplates, v.AddClaim)
 	addAll(s.env.Nodes, v.AddNode)
 	addAll(s.pods, v.AddPod)
 	addAll(s.workloads, func(w *queues.Workload) {
@@ -246,7 +279,7 @@ func (s *State) Arrive(w *queues.Workload) (setAside string) {
 	v := s.recent()
 	w.CreationTimestamp = metav1.NewTime(s.env.Clock.Now())
 	setAside = v.Arrive(w, v.settled && s.env.Leads())
-	if q, _ := v.Governs(w); setAside == "" && q != nil && v.Spec.HasCopies(q) {
+	if setAside == "" && v.Rations(w) {
 		s.arrivals[w.Key()] = w
 	}
 	return setAside

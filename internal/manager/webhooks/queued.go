@@ -90,15 +90,25 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 	if job == nil {
 		return err
 	}
-	var requests []queues.Request
 	var entry *queues.Queue
+	var choosesNodes bool
 	j.state.With(func(b *backlog.Backlog) {
 		entry, _ = b.Governs(w)
-		requests = b.Requests(w)
+		choosesNodes = entry != nil && (b.Spec.Places() || len(entry.Types) > 0)
 	})
 	if entry == nil {
 		return nil
 	}
+	if choosesNodes {
+		if err := job.Inherit(ctx, h.env.Client); err != nil {
+			return err
+		}
+		if w, err = job.Workload(); err != nil {
+			return err
+		}
+	}
+	var requests []queues.Request
+	j.state.With(func(b *backlog.Backlog) { requests = b.Requests(w) })
 	r.object = job.Unstructured
 	r.changed = true
 	return job.Ask(requests, "")

@@ -59,7 +59,7 @@ func (b *Backlog) Adjustments() queues.Adjustments {
 	return all
 }
 
-// addUnbooked adds what Kueue does not count of an admitted job against its present queue, and reports whether there is any.
+// addUnbooked adds what Kueue does not count of an admitted job against its present queue, and reports whether that is for other names.
 func (b *Backlog) addUnbooked(e *entry, a *queues.Adjustment) (found bool) {
 	for _, u := range e.uses {
 		quotas := e.queue.quotas[u.resource]
@@ -67,7 +67,7 @@ func (b *Backlog) addUnbooked(e *entry, a *queues.Adjustment) (found bool) {
 		if isBooked || len(quotas) == 0 || u.amount == 0 {
 			continue
 		}
-		found = true
+		found = found || !u.unbooked
 		for _, own := range quotas {
 			if b.countsTowards(e, u, own) {
 				a.Unbooked[own.Pool] += u.amount

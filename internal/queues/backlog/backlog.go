@@ -31,11 +31,12 @@ type Backlog struct {
 	ordered []*entry
 	shapes  map[string]*shape
 	fleet   fleet
+	devices devices
 
 	queues map[string]*queue
 	// members remembers each namespace's queue of the option, which is nil if it has none.
 	members map[string]*queue
-	// claims are on the quotas that have copies, by the waiting jobs that Kueue may admit.
+	// claims are on the rationed quotas, by the waiting jobs that Kueue may admit.
 	claims usage
 }
 
@@ -45,9 +46,11 @@ type Source struct {
 	// Owns picks out the application's objects.
 	Owns func(kube.Ref, *metav1.ObjectMeta) bool
 	Now  time.Time
+	// HasDevices is set if the cluster serves the kinds of dynamic resource allocation.
+	HasDevices bool
 }
 
-// New returns an empty backlog. Add the objects, with nodes before pods, and then Arrange it.
+// New returns an empty backlog. Add the objects, with nodes before pods and devices before Workloads, and then Arrange it.
 func (s Source) New() *Backlog {
 	return &Backlog{
 		Source:        s,
@@ -59,6 +62,7 @@ func (s Source) New() *Backlog {
 		entries:       map[types.UID]*entry{},
 		shapes:        map[string]*shape{},
 		fleet:         newFleet(s.Spec),
+		devices:       devices{map[string]string{}, map[claimKey]*queues.Claim{}},
 	}
 }
 
@@ -137,6 +141,9 @@ func (b *Backlog) Arrange() {
 		if e.queue == nil {
 			continue
 		}
+		if e.admittedBy != "" || e.waitsInLine() {
+			e.queue.noteUnbooked(e)
+		}
 		if e.admittedBy != "" {
 			e.queue.admit(e, b.holdingsOf(e))
 		}
@@ -210,4 +217,15 @@ func (b *Backlog) Governs(w *queues.Workload) (entry *queues.Queue, governed boo
 		return e.queue.option, true
 	}
 	return nil, b.ownsClusterQueue(e.admittedBy)
+}
+
+// TypeOf returns the type of GPU on which a Workload was admitted, if its queue has types.
+func (b *Backlog) TypeOf(w *queues.Workload) string {
+	e := b.newEntry(w)
+	for _, u := range e.uses {
+		if gpuType := b.flavorTypes[u.flavor]; gpuType != "" {
+			return gpuType
+		}
+	}
+	return e.selectedType()
 }

@@ -9,12 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/tests/fakeapi"
 )
 
-// These test the arithmetic. tests/e2e/fleet has the real Kueue cause each reason.
+// These test the arithmetic. tests/manager has the real Kueue cause each reason.
 
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
@@ -63,7 +64,7 @@ func (s *scene) waiting(namespace, name string, gpus int) backlog.Waiter {
 }
 
 func (s *scene) read() *backlog.Backlog {
-	b, err := backlog.Source{Client: s.Client(), Spec: s.spec, Owns: func(*metav1.ObjectMeta) bool { return true }, Now: now}.Read(s.t.Context())
+	b, err := backlog.Source{Spec: s.spec, Owns: func(kube.Ref, *metav1.ObjectMeta) bool { return true }, Now: now}.Read(s.t.Context(), s.Client())
 	require.NoError(s.t, err)
 	return b
 }
@@ -103,7 +104,7 @@ func TestAForecastFollowsNamespaces(t *testing.T) {
 	s.add("b", "second", 4, "any", time.Hour)
 	s.waiting("b", "waits", 1)
 	s.waiting("c", "freed", 1)
-	f, err := s.read().Forecast(t.Context(), parse(t, "merged: {namespaces: [a, b], quota: {nvidia.com/gpu: 6}}"))
+	f, err := s.read().Forecast(t.Context(), s.Client(), parse(t, "merged: {namespaces: [a, b], quota: {nvidia.com/gpu: 6}}"))
 	require.NoError(t, err)
 	row := func(namespace, name, queue string, gpus int64, why string) backlog.Tally {
 		return backlog.Tally{Count: 1, Rows: []backlog.Row{{Job: backlog.Job{Kind: "tfjob", Namespace: namespace, Name: name}, Queue: queue, GPUs: gpus, Why: why}}}

@@ -42,6 +42,9 @@ type entry struct {
 	ownLimit, deadline time.Duration
 
 	inactive, protected bool
+	// moving is set while it is being placed again, and failedTypes are those on which the scheduler found no node for it.
+	moving      bool
+	failedTypes []string
 	// stop is set if it was the charm that made it inactive.
 	stop    queues.Stop
 	stopWhy string
@@ -60,27 +63,31 @@ type entry struct {
 type use struct {
 	resource, flavor string
 	amount           int64
+	// unbooked is set if Kueue does not see it at all.
+	unbooked bool
 }
 
 func (b *Backlog) newEntry(w *queues.Workload) *entry {
 	job := w.Job()
 	e := &entry{
-		Job:        Job{strings.ToLower(job.Kind.Name), w.Namespace, job.Name},
-		shape:      b.shapeOf(w),
-		workload:   w.Name,
-		localQueue: w.Spec.QueueName,
-		uid:        w.UID,
-		priority:   w.Spec.Priority,
-		created:    w.CreationTimestamp.Time,
-		edited:     w.EditedByCharm(),
-		revisable:  w.IsTrainingJob(),
-		revising:   w.AwaitsRevision(),
-		notReady:   w.NotReady(),
-		since:      w.CreationTimestamp.Time,
-		spent:      w.Held(b.Now),
-		ownLimit:   time.Duration(w.Spec.MaximumExecutionTimeSeconds) * time.Second,
-		inactive:   !w.Active(),
-		protected:  w.Protected(),
+		Job:         Job{strings.ToLower(job.Kind.Name), w.Namespace, job.Name},
+		shape:       b.shapeOf(w),
+		workload:    w.Name,
+		localQueue:  w.Spec.QueueName,
+		uid:         w.UID,
+		priority:    w.Spec.Priority,
+		created:     w.CreationTimestamp.Time,
+		edited:      w.EditedByCharm(),
+		revisable:   w.IsTrainingJob(),
+		revising:    w.AwaitsRevision(),
+		notReady:    w.NotReady(),
+		since:       w.CreationTimestamp.Time,
+		spent:       w.Held(b.Now),
+		ownLimit:    time.Duration(w.Spec.MaximumExecutionTimeSeconds) * time.Second,
+		inactive:    !w.Active(),
+		protected:   w.Protected(),
+		moving:      w.IsMoving(),
+		failedTypes: w.Attempts().Types,
 	}
 	for _, p := range w.Spec.PodSets {
 		e.requests = append(e.requests, p.Request)
@@ -102,6 +109,11 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 	}
 	e.admittedBy = w.Status.Admission.ClusterQueue
 	e.uses = usesOf(w)
+	for _, n := range e.needs {
+		if n.unbooked > 0 {
+			e.uses = append(e.uses, use{resource: n.resource, amount: n.unbooked, unbooked: true})
+		}
+	}
 	if e.runs() {
 		e.since = w.Admitted()
 	}
@@ -112,15 +124,15 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 func usesOf(w *queues.Workload) (uses []use) {
 	for _, p := range w.Spec.PodSets {
 		assignment := w.AssignmentOf(p.Name)
-		uses = append(uses, use{"pods", assignment.Flavors["pods"], p.Count})
+		uses = append(uses, use{resource: "pods", flavor: assignment.Flavors["pods"], amount: p.Count})
 		for name, quantity := range assignment.ResourceUsage {
 			if name := string(name); name != "pods" && !quantity.IsZero() {
-				uses = append(uses, use{name, assignment.Flavors[name], resources.Units(name, quantity)})
+				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: resources.Units(name, quantity)})
 			}
 		}
 		for name := range p.Requests {
 			if _, counted := assignment.ResourceUsage[corev1.ResourceName(name)]; !counted {
-				uses = append(uses, use{name, assignment.Flavors[name], p.Demand(name)})
+				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: p.Demand(name)})
 			}
 		}
 	}
@@ -185,8 +197,10 @@ func (e *entry) timeLeft(now time.Time) (left time.Duration, limited bool) {
 }
 
 // selectedType returns the type that the manager has selected for the job, if any.
-func (e *entry) selectedType() string {
-	for _, request := range e.requests {
+func (e *entry) selectedType() string { return typeIn(e.requests) }
+
+func typeIn(requests []queues.Request) string {
+	for _, request := range requests {
 		if request.Type != "" {
 			return request.Type
 		}

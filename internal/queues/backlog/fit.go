@@ -40,7 +40,7 @@ func (b *Backlog) fitWhere(e *entry, suits func(*need, *quota) bool, offers func
 		if len(usable) == 0 {
 			return nil, &shortage{need: n}
 		}
-		i := slices.IndexFunc(usable, func(own *quota) bool { return n.total <= offers(own) && suits(n, own) })
+		i := slices.IndexFunc(usable, func(own *quota) bool { return n.total <= min(offers(own), n.bound(own)) && suits(n, own) })
 		if i < 0 {
 			best := slices.MaxFunc(usable, func(a, b *quota) int { return cmp.Compare(offers(a), offers(b)) })
 			return nil, &shortage{n, usable, best}
@@ -50,12 +50,20 @@ func (b *Backlog) fitWhere(e *entry, suits func(*need, *quota) bool, offers func
 	return taken, nil
 }
 
+// bound keeps a need that Kueue does not see within its queue's own quota, since no lender could take it back.
+func (n *need) bound(own *quota) int64 {
+	if n.unbooked > 0 {
+		return own.nominal
+	}
+	return unbounded
+}
+
 // neverFits says why a job could not start even alone, if that is so.
 func (b *Backlog) neverFits(e *entry) string {
 	q := e.queue
 	why, known := q.neverFits[e.shape]
 	if !known {
-		why = cmp.Or(b.exceedsQuota(e), b.exceedsPlacement(e))
+		why = cmp.Or(e.unknownDevices, b.exceedsQuota(e), b.exceedsPlacement(e))
 		q.neverFits[e.shape] = why
 	}
 	switch {
@@ -93,7 +101,7 @@ func (b *Backlog) exceedsQuota(e *entry) string {
 	}
 	best := short.best
 	return fmt.Sprintf("asks for %s; queue %s has %s%s%s",
-		short.asks(short.total), e.queue.name, short.number(best.nominal), best.ofType(), short.borrowing(best.most()-best.nominal))
+		short.asks(short.total), e.queue.name, short.number(best.nominal), best.ofType(), short.borrowing(min(best.most(), short.bound(best))-best.nominal))
 }
 
 // exceedsPlacement is empty without placement, where an autoscaler may add nodes.
@@ -110,6 +118,9 @@ func (b *Backlog) exceedsNodes(e *entry) string {
 		return ""
 	}
 	for _, n := range e.needs {
+		if n.unbooked > 0 {
+			continue
+		}
 		types := []string{n.selected}
 		if usable := b.usable(e.queue, n); len(usable) > 0 && usable[0].Type != "" {
 			types = nil

@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ type fleet struct {
 	byName map[string]*node
 	// pods are by the Key of their Workload.
 	pods map[string][]*queues.Pod
+	// terminating are the pods that are being deleted, and still hold GPUs.
+	terminating []*queues.Pod
 
 	// These remember answers, since thousands of jobs ask the same.
 	matching map[queues.Constraints][]*node
@@ -68,7 +71,24 @@ func (f *fleet) addPod(p *queues.Pod) {
 	}
 	if on := f.byName[p.Node]; on != nil {
 		on.used = append(on.used, p.GPUs...)
+		if p.Terminating && len(p.GPUs) > 0 {
+			f.terminating = append(f.terminating, p)
+		}
 	}
+}
+
+// TerminatingOn names a pod that is being deleted and still holds GPUs of a node, or of any if the hostname is empty.
+func (b *Backlog) TerminatingOn(host string) string {
+	return b.fleet.nameTerminating(func(on *node) bool { return host == "" || on.Labels[queues.NodeLevel] == host })
+}
+
+func (f *fleet) nameTerminating(matters func(*node) bool) string {
+	pods := slices.DeleteFunc(slices.Clone(f.terminating), func(p *queues.Pod) bool { return !matters(f.byName[p.Node]) })
+	if len(pods) == 0 {
+		return ""
+	}
+	pod := slices.MinFunc(pods, func(a, b *queues.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	return pod.Lingers()
 }
 
 func (n *node) free(resource string) int64 {
@@ -207,7 +227,7 @@ func (f *fleet) fitsEmpty(n *need, gpuType string) bool {
 
 // holds reports whether the schedulable nodes of a type could take a need's pods, if each offered so much.
 func (f *fleet) holds(n *need, gpuType string, offers func(*node) int64) bool {
-	if !gpu.Is(n.resource) {
+	if !gpu.Is(n.resource) || n.unbooked > 0 {
 		return true
 	}
 	taken := map[*node]int64{}

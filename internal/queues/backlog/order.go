@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,7 @@ import (
 )
 
 // Kueue admits any waiting job that fits. This file says which ones it must not see yet: those that
-// would starve an earlier job, and those that could exceed a quota of which Kueue has copies.
+// would starve an earlier job, and those that could exceed a rationed quota.
 
 // A Turn is what a waiting job's Workload should be like. Those that are right already have none.
 type Turn struct {
@@ -24,6 +25,8 @@ type Turn struct {
 	Revise bool
 	// Protect is set, to why, if later jobs may no longer overtake it and it does not say so yet.
 	Protect string
+	// Move is set for a running job that is misplaced, and may now give up its admission.
+	Move bool
 }
 
 // A line is one queue's waiting jobs, taken in order.
@@ -45,7 +48,7 @@ type line struct {
 type place struct {
 	*entry
 	Turn
-	// urgent ones get the quotas with copies before the others.
+	// urgent ones get the rationed quotas before the others.
 	urgent bool
 }
 
@@ -67,12 +70,16 @@ func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 			topPriority:  map[*quota]int32{},
 			hasSetAside:  map[*quota]bool{},
 		}
+		turns = append(turns, q.line.keepForMoving()...)
 		for _, p := range q.line.decide() {
 			places[p.entry] = p
 		}
 		due = earlier(due, q.line.due)
 	}
 	for _, e := range b.ordered {
+		if e.moving && e.runs() && (e.queue == nil || e.queue.option == nil) {
+			turns = append(turns, Turn{Workload: e.key(), Move: true})
+		}
 		if !e.awaitsTurn() {
 			continue
 		}
@@ -123,7 +130,7 @@ func (b *Backlog) placeOutOfLine(e *entry) *place {
 	}
 	p.request(b.requestsFor(e, gpuType))
 	// Kueue forgets its own refusal while a job is set aside.
-	if len(copiesNeeded(e)) > 0 && !e.refusedByKueue() {
+	if (len(rationsOf(e, "")) > 0 || e.hasUnbooked()) && !e.refusedByKueue() {
 		p.SetAside = "The job can never start: it " + b.neverFits(e) + ". It is queued again when that has changed."
 	}
 	return p
@@ -138,7 +145,7 @@ func (l *line) decide() (places []*place) {
 	for _, urgent := range []bool{true, false} {
 		for _, p := range places {
 			if p.SetAside == "" && p.urgent == urgent {
-				p.SetAside = l.claim(p.entry)
+				p.SetAside = l.claim(p.entry, typeIn(p.Requests))
 			}
 		}
 	}
@@ -155,7 +162,8 @@ func (l *line) decide() (places []*place) {
 func (l *line) placeOf(e *entry) *place {
 	now, canStart := l.fitNow(e)
 	gpuType := ""
-	steered := canStart && e.revisable && typedNeed(e) != nil && typedNeed(e).selected == "" && l.blocker(e, "") != nil
+	mayChoose := canStart && e.revisable && typedNeed(e) != nil && typedNeed(e).selected == ""
+	steered := mayChoose && (len(e.failedTypes) > 0 || l.blocker(e, "") != nil)
 	if steered || l.needsType(e) {
 		gpuType = l.typeFor(e, now)
 	}
@@ -170,7 +178,7 @@ func (l *line) placeOf(e *entry) *place {
 		l.starting.add(now)
 	}
 	isFirst := false
-	if !isStarting || e.protected {
+	if !isStarting || e.protected || e.moving {
 		isFirst = l.wait(p)
 	}
 	if e.inactive && !canStart && !isFirst && !p.urgent {
@@ -182,12 +190,20 @@ func (l *line) placeOf(e *entry) *place {
 	return p
 }
 
-// fitNow returns what a job would hold if it started now. It prefers the type that is selected already.
+// fitNow returns what a job would hold if it started now. It prefers the type that is selected already, unless the job has failed on it.
 func (l *line) fitNow(e *entry) (holdings []holding, fits bool) {
-	for _, only := range slices.Compact([]string{e.selectedType(), ""}) {
+	selected := e.selectedType()
+	isUntried := func(gpuType string) bool { return !slices.Contains(e.failedTypes, gpuType) }
+	var preferences []func(gpuType string) bool
+	if selected != "" && isUntried(selected) {
+		preferences = append(preferences, func(gpuType string) bool { return gpuType == selected })
+	}
+	if len(e.failedTypes) > 0 {
+		preferences = append(preferences, isUntried)
+	}
+	for _, prefers := range append(preferences, func(string) bool { return true }) {
 		holdings, short := l.fitWhere(e, func(n *need, own *quota) bool {
-			otherType := only != "" && own.Type != "" && own.Type != only
-			return !otherType && l.hasRoom(n, own) && !l.keepsFrom(e, own)
+			return (own.Type == "" || prefers(own.Type)) && l.hasRoom(n, own) && !l.keepsFrom(e, own)
 		}, l.starting.free)
 		if short == nil {
 			return holdings, true
@@ -207,11 +223,12 @@ func (b *Backlog) wanted(e *entry) (quotas []*quota) {
 	return quotas
 }
 
-// copiesNeeded returns what a job needs of the quotas that have copies.
-func copiesNeeded(e *entry) (holdings []holding) {
+// rationsOf returns what a job could take of the rationed quotas, if the manager selects that type for it or none.
+func rationsOf(e *entry, gpuType string) (holdings []holding) {
 	for _, n := range e.needs {
+		only := cmp.Or(n.selected, gpuType)
 		for _, own := range e.queue.quotas[n.resource] {
-			if own.hasCopies() {
+			if own.isRationed() && (own.Type == "" || only == "" || own.Type == only) {
 				holdings = append(holdings, holding{own, n.total})
 			}
 		}
@@ -219,12 +236,22 @@ func copiesNeeded(e *entry) (holdings []holding) {
 	return holdings
 }
 
-// claim takes a job's share of the quotas with copies, or says why it cannot. The running
+// Rations reports whether a Workload needs a share of a rationed quota.
+func (b *Backlog) Rations(w *queues.Workload) bool {
+	e := b.arrival(w)
+	return e.queue != nil && e.queue.option != nil && len(rationsOf(e, "")) > 0
+}
+
+// claim takes a job's share of the rationed quotas, or says why it cannot. The running
 // jobs and all that Kueue may admit then fit together, whatever it does and whenever.
-func (b *Backlog) claim(e *entry) (refusal string) {
-	needed := copiesNeeded(e)
+func (b *Backlog) claim(e *entry, gpuType string) (refusal string) {
+	needed := rationsOf(e, gpuType)
 	for _, h := range needed {
-		if h.amount > b.claims.free(h.quota) {
+		free := b.claims.free(h.quota)
+		if e.hasUnbooked() && h.hasUnbooked {
+			free = min(free, h.nominal-h.used-b.claims[h.quota])
+		}
+		if h.amount > free {
 			return fmt.Sprintf("The job is set aside until queue %s has enough %s free. It keeps its place.", e.queue.name, h.Resource)
 		}
 	}
@@ -233,7 +260,7 @@ func (b *Backlog) claim(e *entry) (refusal string) {
 }
 
 // Arrive says why a new Workload must start out set aside, if it must. Otherwise it claims its share of the
-// quotas with copies, which only the process that called Turns may do.
+// rationed quotas, which only the process that called Turns may do.
 func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 	e := b.arrival(w)
 	q := e.queue
@@ -241,24 +268,24 @@ func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 		return ""
 	}
 	const judged = "The job is set aside for a moment, until the manager has given it its place."
-	hasCopies := len(copiesNeeded(e)) > 0
+	isRationed := len(rationsOf(e, "")) > 0
 	gpuType := ""
 	if b.needsType(e) {
 		gpuType = e.selectedType()
 	}
-	if b.needsType(e) && gpuType == "" || e.revisable && !slices.Equal(e.requests, b.requestsFor(e, gpuType)) {
+	if e.hasUnbooked() || b.needsType(e) && gpuType == "" || e.revisable && !slices.Equal(e.requests, b.requestsFor(e, gpuType)) {
 		return judged
 	}
-	if b.neverFits(e) != "" && !hasCopies {
+	if b.neverFits(e) != "" && !isRationed {
 		return ""
 	}
 	if q.line.blocker(e, gpuType) != nil || slices.ContainsFunc(b.wanted(e), func(own *quota) bool { return q.line.isBehindOthers(e, own) }) {
 		return fmt.Sprintf("The job is set aside, so that it does not overtake the jobs that wait in queue %s.", q.name)
 	}
-	if hasCopies && !mayClaim {
+	if isRationed && !mayClaim {
 		return judged
 	}
-	return b.claim(e)
+	return b.claim(e, gpuType)
 }
 
 func (l *line) isBehindOthers(e *entry, own *quota) bool {

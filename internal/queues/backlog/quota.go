@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -41,6 +42,8 @@ type quota struct {
 	// flavors are those that have it. Kueue gives a pod one flavor for all its resources, so with placement there can be several.
 	flavors                           []string
 	nominal, mayBorrow, mayLend, used int64
+	// hasUnbooked is set while a job uses or awaits some of it that Kueue does not see.
+	hasUnbooked bool
 	// cohort has the same quota of every queue that lends to this one, and capped those that share mayBorrow. Both include this one.
 	cohort, capped []*quota
 }
@@ -195,6 +198,9 @@ func (b *Backlog) countsTowards(e *entry, u use, own *quota) bool {
 	case b.flavorTypes[u.flavor] != "":
 		return b.flavorTypes[u.flavor] == own.Type
 	}
+	if selected := cmp.Or(e.selectedType(), e.selected); u.unbooked && selected != "" {
+		return selected == own.Type
+	}
 	types := b.fleet.typesInUse(e.key())
 	return len(types) == 0 || slices.Contains(types, own.Type)
 }
@@ -216,8 +222,16 @@ func (q *queue) admit(e *entry, held []holding) {
 
 func (q *quota) own() int64 { return q.nominal }
 
-// hasCopies reports whether Kueue would give it out once on each of several flavors.
-func (q *quota) hasCopies() bool { return len(q.flavors) > 1 }
+// isRationed reports whether the manager must hand it out. Kueue would give it once on each of several flavors, or miss some of its use.
+func (q *quota) isRationed() bool { return len(q.flavors) > 1 || q.hasUnbooked }
+
+func (q *queue) noteUnbooked(e *entry) {
+	for _, n := range e.needs {
+		for _, own := range q.quotas[n.resource] {
+			own.hasUnbooked = own.hasUnbooked || n.unbooked > 0 && q.option != nil
+		}
+	}
+}
 
 // most is what a job could have if no other ran.
 func (q *quota) most() int64 {

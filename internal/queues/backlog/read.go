@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
+	"sync"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
-	"example.com/training-operator/internal/resources"
 )
 
 // Read pages through Kueue's objects. It reads nodes and pods only where the jobs call for them.
@@ -25,12 +23,38 @@ func (s Source) Read(ctx context.Context, client *kube.Client) (*Backlog, error)
 		each(ctx, client, queues.PriorityClassKind, b.AddPriority),
 		each(ctx, client, queues.ClusterQueueKind, b.AddClusterQueue),
 		each(ctx, client, queues.LocalQueueKind, b.AddLocalQueue),
-		each(ctx, client, queues.WorkloadKind, b.AddWorkload),
+		b.readWorkloads(ctx, client),
 	)
 	if err != nil {
 		return nil, err
 	}
 	return b, b.readFleet(ctx, client)
+}
+
+// readWorkloads reads the devices too, at the first job that claims any.
+func (b *Backlog) readWorkloads(ctx context.Context, client *kube.Client) error {
+	readDevices := sync.OnceValue(func() (err error) {
+		if b.HasDevices, err = client.Serves(ctx, queues.DeviceClassKind); !b.HasDevices {
+			return err
+		}
+		addClaim := func(stored *queues.StoredClaim) {
+			if claim := stored.Claim(); claim != nil {
+				b.AddClaim(claim)
+			}
+		}
+		return cmp.Or(
+			each(ctx, client, queues.DeviceClassKind, func(c *queues.StoredDeviceClass) { b.AddDeviceClass(c.DeviceClass()) }),
+			each(ctx, client, queues.ClaimKind, addClaim),
+			each(ctx, client, queues.ClaimTemplateKind, addClaim),
+		)
+	})
+	return kube.Search(ctx, client, queues.WorkloadKind, kube.Selector{}, func(w *queues.Workload) (err error) {
+		if slices.ContainsFunc(w.Spec.PodSets, func(p queues.PodSet) bool { return len(p.Unseen.Claims) > 0 }) {
+			err = readDevices()
+		}
+		b.AddWorkload(w)
+		return err
+	})
 }
 
 func each[T any](ctx context.Context, client *kube.Client, kind kube.Kind, visit func(*T)) error {
@@ -44,9 +68,9 @@ func each[T any](ctx context.Context, client *kube.Client, kind kube.Kind, visit
 func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	b.fleet = newFleet(b.Spec)
 	b.Arrange()
-	needsPods := slices.ContainsFunc(b.ordered, b.hasUnknownType)
+	needsPods := slices.ContainsFunc(b.ordered, func(e *entry) bool { return b.hasUnknownType(e) || e.lacksRoom() })
 	needsNodes := needsPods || b.Spec.Places() || slices.ContainsFunc(b.ordered, func(e *entry) bool {
-		return e.lacksRoom() || e.waitsInLine() && e.constrained
+		return e.waitsInLine() && e.constrained
 	})
 	if !needsNodes {
 		return nil
@@ -54,8 +78,10 @@ func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	b.fleet = newFleet(b.Spec)
 	err := each(ctx, client, kube.Node, func(n *queues.StoredNode) { b.AddNode(n.Node()) })
 	if err == nil && needsPods {
-		err = client.EachPod(ctx, kube.Selector{Labels: queues.PodSetLabel, Fields: queues.LivePods}, func(p *corev1.Pod) error {
-			b.AddPod(queues.PodOf(&p.ObjectMeta, p.Spec.NodeName, resources.OfPod(&p.Spec)))
+		err = kube.Search(ctx, client, kube.Pod, kube.Selector{Labels: queues.PodSetLabel, Fields: queues.LivePods}, func(stored *queues.StoredPod) error {
+			if pod := stored.Pod(); pod != nil {
+				b.AddPod(pod)
+			}
 			return nil
 		})
 	}

@@ -69,26 +69,34 @@ func placedPodSets(e *entry) (indexes []int) {
 // It reads only the larger one's constraints, and the v1 kinds apply its assignments by index, so the two must be alike and adjacent.
 func (b *Backlog) groups(e *entry) bool {
 	indexes := placedPodSets(e)
-	if !b.Spec.Places() || e.ownTopology || len(indexes) != 2 || indexes[1] != indexes[0]+1 {
+	if !b.Spec.Places() || e.ownTopology || e.hasUnbooked() || len(indexes) != 2 || indexes[1] != indexes[0]+1 {
 		return false
 	}
 	first, second := e.podSets[indexes[0]], e.podSets[indexes[1]]
-	return min(first.count, second.count) == 1 && first.constraints == second.constraints
+	return min(first.count, second.count) == 1 && first.constraints == second.constraints && first.together == second.together
 }
 
 // needsType reports whether Kueue, left to itself, could give the job several types, or one that it cannot run on.
 func (b *Backlog) needsType(e *entry) bool {
 	n := typedNeed(e)
-	if n == nil || len(e.queue.quotas[n.resource]) == 1 || !e.revisable {
+	if n == nil || !e.revisable {
 		return false
 	}
 	if !slices.ContainsFunc(n.podSets, func(p *podSet) bool { return p.selected == "" }) {
 		return false
 	}
+	// Kueue picks no flavor for what it does not see.
+	if n.unbooked > 0 {
+		return true
+	}
+	quotas := e.queue.quotas[n.resource]
+	if len(quotas) == 1 {
+		return false
+	}
 	mayMix := len(n.podSets) > 1 && !b.groups(e)
 	// With placement, Kueue looks at the nodes itself.
-	rulesOutTypes := !b.Spec.Places() && len(b.usable(e.queue, n)) < len(e.queue.quotas[n.resource])
-	return mayMix || rulesOutTypes
+	rulesOutTypes := !b.Spec.Places() && len(b.usable(e.queue, n)) < len(quotas)
+	return mayMix || rulesOutTypes || quotas[0].isRationed()
 }
 
 // typeFor returns the type among the holdings with which a job could start now. Without any, it returns the one to wait for.
@@ -137,8 +145,11 @@ func (b *Backlog) requestsFor(e *entry, gpuType string) []queues.Request {
 	group := b.groups(e)
 	for _, i := range placed {
 		requests[i].Group = group
+		if level := e.podSets[i].together; pods > 1 && !e.ownTopology && b.canRequire(e, level) {
+			requests[i].Within = level
+		}
 		// A group needs a topology.
-		requests[i].Pack = group || b.Spec.Packs() && pods > 1 && !e.ownTopology
+		requests[i].Pack = group || requests[i].Within != "" || b.Spec.Packs() && pods > 1 && !e.ownTopology && !e.hasUnbooked()
 		if gpuType != "" && e.podSets[i].selected == "" && slices.Contains(typedNeed(e).podSets, e.podSets[i]) {
 			requests[i].TypeLabel = b.Spec.TypeLabel
 			requests[i].Type = gpuType
@@ -148,4 +159,9 @@ func (b *Backlog) requestsFor(e *entry, gpuType string) []queues.Request {
 		requests[i].Place = b.Spec.Places() && !requests[i].Pack && !p.ownTopology && len(p.requests) > 0
 	}
 	return requests
+}
+
+// canRequire reports whether the flavors of a job's GPUs have a level.
+func (b *Backlog) canRequire(e *entry, level string) bool {
+	return slices.Contains(b.Spec.Levels, level) && !e.hasUnbooked()
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"example.com/training-operator/internal/queues"
 )
 
 // Kueue lets a job that fits overtake one that does not, for as long as small jobs keep coming. Its strict order
@@ -23,6 +25,24 @@ func (r *reservation) what() string {
 		return "its GPUs" + r.ofType()
 	}
 	return "its " + r.Resource
+}
+
+// keepForMoving reserves what misplaced jobs hold, until each is back in line.
+func (l *line) keepForMoving() (moves []Turn) {
+	for _, e := range l.queue.admitted {
+		if !e.moving {
+			continue
+		}
+		for _, own := range l.wanted(e) {
+			if slices.ContainsFunc(e.holds, func(h holding) bool { return h.quota == own }) {
+				l.reservations[own] = &reservation{own, func() (time.Duration, bool) { return 0, false }}
+			}
+		}
+		if e.runs() {
+			moves = append(moves, Turn{Workload: e.key(), Move: true})
+		}
+	}
+	return moves
 }
 
 // wait notes that a job cannot start now, and protects it if that is due. It reports whether no earlier job waits for the same.
@@ -45,6 +65,9 @@ func (l *line) wait(p *place) (isFirst bool) {
 	if !e.protected && isFirst && slices.ContainsFunc(awaited, func(h holding) bool { return l.overtaken(e, h) }) {
 		p.Protect = fmt.Sprintf("Later jobs in queue %s no longer overtake this one, unless their time limit ends before it could start.", l.queue.name)
 	}
+	if !e.protected && e.moving {
+		p.Protect = fmt.Sprintf("The job was misplaced, so later jobs in queue %s do not overtake it.", l.queue.name)
+	}
 	if !e.protected && p.Protect == "" {
 		return isFirst
 	}
@@ -59,7 +82,8 @@ func (l *line) wait(p *place) (isFirst bool) {
 // awaited returns the quotas that a job waits for: one type of its GPUs, and what else it lacks once it could have those.
 // It returns none while too many nodes are down for the job, as keeping quota would not help.
 func (l *line) awaited(e *entry) (awaited []holding) {
-	if e.ownTopology && e.reason == "TopologyPlacementFailed" {
+	needsDomain := e.ownTopology || slices.ContainsFunc(e.requests, func(r queues.Request) bool { return r.Within != "" })
+	if needsDomain && e.reason == "TopologyPlacementFailed" {
 		return nil
 	}
 	lacksGPUs := false

@@ -19,6 +19,8 @@ type shape struct {
 	selected string
 	// ownTopology is set if its owner has asked for one, and constrained if its GPU pods select nodes by more than their type.
 	ownTopology, constrained bool
+	// unknownDevices says why its claims cannot be counted, if that is so.
+	unknownDevices string
 }
 
 type podSet struct {
@@ -28,12 +30,17 @@ type podSet struct {
 	hasGPUs     bool
 	selected    string
 	ownTopology bool
+	together    string
+	// unbooked is what all its pods together use beyond their requests.
+	unbooked resources.Amounts
 }
 
 // A need is a job's of one resource, in Kueue's units. Pod sets that select different types have one each.
 type need struct {
 	resource, selected string
 	total, largestPod  int64
+	// unbooked is the part of total that Kueue does not see.
+	unbooked int64
 	// podSets are those that request it, with the largest pods first.
 	podSets []*podSet
 }
@@ -44,6 +51,9 @@ func (b *Backlog) shapeOf(w *queues.Workload) *shape {
 		key.WriteString(p.Shape.Value())
 		if w.PinnedByCharm(p.Name) {
 			key.WriteString("pinned")
+		}
+		if len(p.Unseen.Claims) > 0 {
+			key.WriteString(w.Namespace)
 		}
 	}
 	s := b.shapes[key.String()]
@@ -56,9 +66,15 @@ func (b *Backlog) shapeOf(w *queues.Workload) *shape {
 
 func (b *Backlog) newShape(w *queues.Workload) *shape {
 	s := &shape{}
+	sharedClaims := map[queues.ClaimRef]bool{}
 	for _, p := range w.Spec.PodSets {
 		set := &podSet{count: p.Count, requests: p.Requests, constraints: w.OwnConstraints(p, b.Spec.TypeLabel), hasGPUs: p.HasGPUs()}
 		set.ownTopology = p.OwnTopology
+		set.together = p.Together
+		var unknown string
+		set.unbooked, unknown = b.unbookedOf(w.Namespace, p, sharedClaims)
+		s.unknownDevices = cmp.Or(s.unknownDevices, unknown)
+		set.hasGPUs = set.hasGPUs || gpu.Of(set.unbooked) != gpu.Count{}
 		s.podSets = append(s.podSets, set)
 		s.ownTopology = s.ownTopology || p.OwnTopology
 		if !set.hasGPUs {
@@ -74,6 +90,11 @@ func (b *Backlog) newShape(w *queues.Workload) *shape {
 		s.addNeed("pods", set, 1)
 		for name, amount := range set.requests {
 			s.addNeed(name, set, amount)
+		}
+		for name := range set.unbooked {
+			if set.requests[name] == 0 {
+				s.addNeed(name, set, 0)
+			}
 		}
 	}
 	slices.SortStableFunc(s.needs, func(a, b *need) int {
@@ -100,7 +121,8 @@ func (s *shape) addNeed(name string, set *podSet, perPod int64) {
 	}
 	n := s.needs[i]
 	// The bound keeps an absurd request from overflowing.
-	n.total = min(n.total+min(perPod, unbounded/set.count)*set.count, unbounded)
+	n.total = min(n.total+min(perPod, unbounded/set.count)*set.count+set.unbooked[name], unbounded)
+	n.unbooked = min(n.unbooked+set.unbooked[name], unbounded)
 	n.largestPod = max(n.largestPod, perPod)
 	n.podSets = append(n.podSets, set)
 }
@@ -139,3 +161,8 @@ func (n *need) borrowing(amount int64) string {
 }
 
 func (n *need) isGPU() bool { return gpu.Is(n.resource) }
+
+// hasUnbooked reports whether it needs anything that Kueue does not see.
+func (s *shape) hasUnbooked() bool {
+	return s.unknownDevices != "" || slices.ContainsFunc(s.needs, func(n *need) bool { return n.unbooked > 0 })
+}

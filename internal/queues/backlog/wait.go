@@ -82,7 +82,7 @@ func (b *Backlog) Why(j Waiter) *Wait {
 		return w.say(Kueue, kueueRemedy, "the job has its quota, and Kueue has yet to start it")
 	}
 	if never := b.neverFits(e); never != "" {
-		return w.say(NeverFits, "Waiting will not help. Submit a job that fits, or have the queue or the nodes changed.", "the job can never start: it %s", never)
+		return w.say(NeverFits, "Waiting will not help. Submit a job that fits, or have the queue or the nodes changed: the job is then judged again.", "the job can never start: it %s", never)
 	}
 	w.Position = e.position
 	switch q := e.queue; {
@@ -119,7 +119,7 @@ func (b *Backlog) whyInLine(w *Wait, e *entry) *Wait {
 	q := e.queue
 	switch _, short := b.fit(e, (*quota).free); {
 	case e.stop == queues.PartlyPlaced:
-		return w.say(Room, "Wait: it is tried again. list-gpus shows what holds the nodes, and the largest job that fits now.", "%s", e.stopWhy)
+		return w.say(Room, "It is tried again, and starts once that obstacle is gone. list-gpus shows what holds the nodes.", "%s", e.stopWhy)
 	case e.eviction == "Preempted":
 		return w.say(Preempted, "Wait: Kueue starts it again when there is quota. What it has not saved in a checkpoint is done again.",
 			"Kueue preempted the job, which is no fault of it, and it waits again in the queue %q: %s", q.name, e.evictionMessage)
@@ -128,8 +128,12 @@ func (b *Backlog) whyInLine(w *Wait, e *entry) *Wait {
 		return w.say(Quota, "Wait for the holders to end. A smaller job, or one of higher priority, may start sooner.", "the job asks for %s; queue %s has %s of its %s%s free%s",
 			short.asks(short.total), q.name, short.number(own), short.number(short.best.nominal), short.best.ofType(), short.borrowing(short.best.free()-own))
 	case e.lacksRoom():
-		return w.say(Room, "Wait for room, or add nodes. list-gpus shows what holds them, and the largest job that fits now.",
+		w.say(Room, "Wait for room, or add nodes. list-gpus shows what holds them, and the largest job that fits now.",
 			"queue %s has quota for the job, but the nodes have no room for all its pods at once: %s", q.name, e.message)
+		if holder := b.fleet.nameTerminating(func(on *node) bool { return b.fleet.mayUse(e.needs[0], on.gpuType) }); holder != "" {
+			w.Why = holder + ". Meanwhile " + w.Why
+		}
+		return w
 	case e.position > 1:
 		return w.say(Quota, "Wait for the jobs ahead of it.", "queue %s keeps its free quota for a job that is ahead", q.name)
 	case e.stop == queues.SetAside:

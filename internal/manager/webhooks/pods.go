@@ -1,0 +1,166 @@
+package webhooks
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/resources"
+)
+
+// Kueue pins a pod to a node by resources, taints and node affinity alone. This file leaves the others to the scheduler.
+// Their jobs are still admitted whole, on one type and within the quota.
+
+// A rule is something by which the scheduler judges a pod, and Kueue does not.
+type rule struct {
+	name string
+	// ofOneNode is set if it only keeps pods from sharing a node.
+	ofOneNode bool
+}
+
+// rulesOf returns a pod's, with those of one node last.
+func rulesOf(pod *corev1.Pod) (rules []rule) {
+	add := func(applies bool, r rule) {
+		if applies {
+			rules = append(rules, r)
+		}
+	}
+	spec := pod.Spec
+	var together, apart []corev1.PodAffinityTerm
+	if spec.Affinity != nil && spec.Affinity.PodAffinity != nil {
+		together = spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+		apart = spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
+	isWide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != queues.NodeLevel }
+	hasHostPort := func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+	}
+	add(spec.NodeName != "", rule{name: "nodeName"})
+	add(spec.SchedulerName != corev1.DefaultSchedulerName, rule{name: "schedulerName"})
+	add(len(spec.ResourceClaims) > 0, rule{name: "resourceClaims"})
+	add(pod.Annotations[queues.UnseenAnnotation] != "", rule{name: "resources from a runtime patch"})
+	add(len(together) > 0, rule{name: "pod affinity"})
+	add(slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread), rule{name: "topologySpreadConstraints"})
+	add(len(apart) > 0, rule{name: "pod anti-affinity", ofOneNode: !slices.ContainsFunc(apart, isWide)})
+	add(slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), hasHostPort), rule{name: "host ports", ofOneNode: true})
+	return rules
+}
+
+// unpinPod takes Kueue's gate off a new pod that has such a rule, or whose job has been misplaced before.
+func (h handlers) unpinPod(ctx context.Context, r *review) error {
+	state, _ := h.state()
+	pod := &corev1.Pod{}
+	// An answer with an error would refuse the pod, whatever the failure policy.
+	if state == nil || json.Unmarshal(r.Object.Raw, pod) != nil {
+		return nil
+	}
+	pod.Namespace = r.Namespace
+	rules := rulesOf(pod)
+	w := state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta))
+	if w == nil || len(rules) == 0 && w.Attempts().Failed == 0 {
+		return nil
+	}
+	if !w.HoldsQuota() {
+		// The cache is behind.
+		w, _ = kube.Get[queues.Workload](ctx, h.env.Client, queues.WorkloadKind.Ref(w.Namespace, w.Name))
+	}
+	if w == nil || !w.IsTrainingJob() || pod.Annotations[queues.SliceTopologyAnnotation] != "" {
+		return nil
+	}
+	nodes := h.nodesOf(w.AssignmentOf(pod.Labels[queues.PodSetLabel]).Hosts)
+	failures := w.Attempts().Failed
+	if failures == 0 && rules[0].ofOneNode && fillsEach(pod, nodes) {
+		return nil
+	}
+
+	why := "The scheduler picks the nodes of the job's pods, since they could not be scheduled where Kueue had put them."
+	if len(rules) > 0 {
+		why = fmt.Sprintf("The scheduler picks the nodes of the job's pods, since Kueue does not consider their %s.", rules[0].name)
+		// Its first attempt was the scheduler's already.
+		failures++
+	}
+	// Once the scheduler has failed near Kueue's nodes, it gets the pod as it would outside a queue.
+	if settings := h.env.Settings().Queues; failures <= 1 && settings != nil {
+		preferNodes(pod, nodes, settings.Spec.Levels)
+	}
+	if level := pod.Annotations[queues.RequiredTopologyAnnotation]; level != "" && queues.RequestOf(pod.Annotations).Within == "" && len(nodes) > 0 {
+		pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{level: nodes[0].Labels[level]})
+	}
+	if !r.isDryRun() {
+		h.env.Record(ctx, kube.JobEvent{Job: w.Job(), Cause: w.Admitted().String(), Type: corev1.EventTypeNormal, Reason: "Unpinned", Message: why})
+	}
+	return r.unpin(pod)
+}
+
+func (h handlers) nodesOf(hosts queues.Hosts) (nodes []*queues.Node) {
+	for _, host := range slices.Sorted(maps.Keys(hosts)) {
+		nodes = slices.AppendSeq(nodes, h.env.NodesWithHostname(host))
+	}
+	return nodes
+}
+
+// fillsEach reports whether a pod takes all GPUs of any of the nodes, so that no pod like it can share one.
+func fillsEach(pod *corev1.Pod, nodes []*queues.Node) bool {
+	gpus := gpu.Of(resources.OfPod(&pod.Spec))
+	return gpus.Whole > 0 && !slices.ContainsFunc(nodes, func(n *queues.Node) bool { return gpu.Of(n.Allocatable) != gpus })
+}
+
+// preferNodes steers a pod to Kueue's nodes, and failing that to their racks.
+func preferNodes(pod *corev1.Pod, nodes []*queues.Node, levels []string) {
+	for _, level := range levels {
+		values := sets.New[string]()
+		for _, n := range nodes {
+			values.Insert(n.Labels[level])
+		}
+		if values.Delete("").Len() == 0 {
+			continue
+		}
+		if pod.Spec.Affinity == nil {
+			pod.Spec.Affinity = &corev1.Affinity{}
+		}
+		if pod.Spec.Affinity.NodeAffinity == nil {
+			pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+		}
+		in := corev1.NodeSelectorRequirement{Key: level, Operator: corev1.NodeSelectorOpIn, Values: sets.List(values)}
+		term := corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{in}}}
+		affinity := pod.Spec.Affinity.NodeAffinity
+		affinity.PreferredDuringSchedulingIgnoredDuringExecution = append(affinity.PreferredDuringSchedulingIgnoredDuringExecution, term)
+	}
+}
+
+// unpin copies single fields of an edited pod, which keeps those that the charm does not know.
+func (r *review) unpin(pod *corev1.Pod) error {
+	pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name == queues.TopologyGate })
+	edited, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&pod.Spec)
+	spec := kube.Field[object](r.object.Object, "spec")
+	for _, field := range []string{"schedulingGates", "affinity", "nodeSelector"} {
+		delete(spec, field)
+		if edited[field] != nil {
+			spec[field] = edited[field]
+		}
+	}
+	r.object.SetAnnotations(labels.Merge(pod.Annotations, labels.Set{queues.UnpinnedAnnotation: "true"}))
+	r.changed = true
+	return err
+}
+
+// calmEvent rewords the v1 operator's warning about a gated pod, which every placed job would get.
+func calmEvent(_ context.Context, r *review) error {
+	r.changed = true
+	r.object.Object["type"] = corev1.EventTypeNormal
+	return unstructured.SetNestedField(r.object.Object, "A pod of the job waits until its scheduling gates are removed. Kueue does that when it gives the pod its node.", "message")
+}
