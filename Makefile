@@ -5,7 +5,7 @@ CHARM ?= dist/training-operator_$(ARCH).charm
 TRACKS ?= 1.7,1.8,1.9
 SANDBOX = go run ./tests/cmd/sandbox
 
-.PHONY: charm release images test unit integration e2e test-juju lint vulncheck demo demo-v2 demo-queues sandbox sandbox-v2 bench faults clean
+.PHONY: charm release images test test-all unit integration manager e2e test-juju lint vulncheck demo demo-v2 demo-queues sandbox sandbox-v2 bench faults clean
 
 charm: ## Pack dist/training-operator_$(ARCH).charm
 	go run ./internal/cmd/pack -arch $(ARCH) -o dist/training-operator_$(ARCH).charm
@@ -28,28 +28,35 @@ GOVULNCHECK = $(TOOLS)/golang.org/x/vuln/cmd/govulncheck@v1.1.4/govulncheck
 gotest = $(GOTESTSUM) --format pkgname --format-hide-empty-pkg --jsonfile dist/tests/$(1).json -- -vet=off -timeout 60m
 
 # Each boots a cluster, and the longest go first. Four keep two cores busy; with more, controllers miss their time-outs.
-LONGEST = $(addprefix ./tests/,e2e/operate e2e/lifecycle e2e/integrate e2e/fleet e2e/queues e2e/nodes faults e2e/jobs e2e/health integration)
+LONGEST = $(addprefix ./tests/,manager e2e/operate e2e/lifecycle e2e/integrate e2e/fleet e2e/queues e2e/nodes faults e2e/jobs e2e/health integration)
 CLUSTERS ?= 4
 # These tests replace many pods under traffic, and need the cores to do so within their grace period.
-ALONE = 'TestRefreshFromTheFirstFormatAndBack|TestRotateEveryCAUnderTraffic'
+ALONE = TestRefreshFromTheFirstFormatAndBack|TestRotateEveryCAUnderTraffic
+# These run only with `make test-all`, which keeps `make test` under 20 minutes on two cores.
+NIGHTLY = TestMetrics$$
+test-all e2e: NIGHTLY = ^$$
 
 define on_clusters
 	$(SANDBOX) setup all
-	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,clusters) -count=1 -p $(CLUSTERS) -skip $(ALONE) $(LONGEST) $(1)
-	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run $(ALONE) ./tests/e2e/lifecycle ./tests/e2e/queues
+	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,clusters) -count=1 -p $(CLUSTERS) -skip '$(ALONE)|$(NIGHTLY)' $(LONGEST) $(1)
+	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run '$(ALONE)' -skip '$(NIGHTLY)' ./tests/e2e/lifecycle ./tests/e2e/queues
 endef
 
-# The last two tiers share one run, in which the short packages fill the gaps.
-test: unit charm ## Run all three tiers, and print the ten slowest tests
+# The last three tiers share one run, in which the short packages fill the gaps.
+test test-all: unit charm ## Run every tier, and print the ten slowest tests
 	$(call on_clusters,./tests/...)
 	@echo 'The ten slowest tests:'
 	@cat dist/tests/unit.json dist/tests/clusters.json dist/tests/alone.json | $(GOTESTSUM) tool slowest --num 10
 
 unit: $(GOTESTSUM) ## Run the tests that need no cluster
-	$(call gotest,unit) $(if $(CI),-race) ./charm/... ./internal/... ./manifests/... ./tests/harness
+	$(call gotest,unit) $(if $(CI),-race) ./charm/... ./internal/... ./manager/... ./manifests/... ./tests/harness
 
 integration: $(GOTESTSUM) ## Run the tests that need an API server and etcd, but no node and no root
 	$(call gotest,integration) -count=1 ./tests/integration/...
+
+manager: $(GOTESTSUM) charm ## Run the manager in the test's process, beside Kueue and simulated nodes
+	$(SANDBOX) setup all
+	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,manager) -count=1 ./tests/manager
 
 e2e: $(GOTESTSUM) charm ## Run the packed charm on a real node
 	$(call on_clusters,$(addprefix ./tests/,e2e/... juju packaging sandbox standin))
@@ -66,7 +73,7 @@ lint: $(GOLANGCI_LINT) $(ACTIONLINT) ## Check the Go code and the workflows
 	$(ACTIONLINT) .github/workflows/*.yaml
 
 vulncheck: $(GOVULNCHECK) ## Look for known vulnerabilities in the code that the charm links; needs Go's database
-	$(GOVULNCHECK) ./charm
+	$(GOVULNCHECK) ./charm ./manager
 
 demo: ## Deploy the charm to a local node and train a model as a PyTorchJob
 	$(SANDBOX) demo
@@ -74,7 +81,7 @@ demo: ## Deploy the charm to a local node and train a model as a PyTorchJob
 demo-v2: ## The same with Trainer v2 and a two-node TrainJob
 	$(SANDBOX) demo-v2
 
-demo-queues: ## The same with Kueue, and two teams that share GPUs by type and rack
+demo-queues: ## The same with Kueue, and teams that share GPUs by type and rack, also while the unit is gone
 	$(SANDBOX) demo-queues
 
 sandbox: ## Deploy the charm and open a shell beside it

@@ -20,11 +20,6 @@ spec:
           containers:
             - name: mpi
               image: ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.4.0
-              env:
-                # The operator sets these only under Open MPI 4's names. Without
-                # them, Open MPI 5 runs every rank on the launcher, and succeeds.
-                - {name: PRTE_MCA_prte_default_hostfile, value: /etc/mpi/hostfile}
-                - {name: PRTE_MCA_plm_ssh_agent, value: /etc/mpi/kubexec.sh}
               command:
                 - mpirun
                 - python

@@ -23,7 +23,7 @@ jobs:
           check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       # The sandbox's node needs root.
-      - run: sudo env "PATH=$PATH" .ci/run
+      - run: sudo env "PATH=$PATH" CI=true make lint test-all
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

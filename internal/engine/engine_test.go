@@ -2,9 +2,11 @@ package engine_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +28,7 @@ import (
 	"example.com/training-operator/internal/config/configtest"
 	"example.com/training-operator/internal/engine"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/plan"
 	"example.com/training-operator/internal/status"
 	"example.com/training-operator/tests/fakeapi"
@@ -34,6 +37,7 @@ import (
 var (
 	app        = configtest.App
 	operator   = app.Instance(components.Builtin().Component("operator"))
+	manager    = app.Instance(components.Builtin().Component(components.ManagerID))
 	deployment = operator.Ref(kube.Deployment, operator.Base)
 	pytorchJob = operator.Kinds[0].Kind
 )
@@ -58,6 +62,7 @@ func inRig(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Server: fakeapi.New(t), t: t}
 		r.Put(kube.Namespace.Ref("", app.Model))
+		r.Put(app.Ref(kube.StatefulSet, app.Name), "spec: {template: {spec: {containers: [{name: charm, image: charm-base}]}}}")
 		test(t, r)
 	})
 }
@@ -102,34 +107,59 @@ func (r *rig) requireStatus(part string) {
 	require.Contains(r.t, shown, part)
 }
 
-// runOperator plays Kubernetes and the operator: once there is a Deployment, a pod is ready
-// and renews the Lease. If it reconciles, it gives each job a status.
+// runOperator plays Kubernetes, the operator and the manager. If the operator reconciles, it gives each job a status.
 func (r *rig) runOperator(reconciles bool) {
-	go func() {
-		// Off the engine's beat, it never acts halfway through a reading.
-		_ = kube.Sleep(r.t.Context(), time.Millisecond)
-		for r.Get(deployment) == nil {
-			if kube.Sleep(r.t.Context(), time.Second) != nil {
-				return
+	go r.runController(operator, func() {
+		for _, job := range r.All(pytorchJob) {
+			if reconciles {
+				r.Put(pytorchJob.Ref(job.GetNamespace(), job.GetName()), "status: {conditions: [{type: Created, status: 'True'}]}")
 			}
 		}
-		now := func() string { return time.Now().UTC().Format(metav1.RFC3339Micro) }
-		template, _, _ := unstructured.NestedMap(r.Get(deployment).Object, "spec", "template")
-		pod, _ := yaml.Marshal(template)
-		r.Put(operator.Ref(kube.Pod, "pod"), string(pod),
-			"status: {phase: Running, conditions: [{type: Ready, status: 'True'}], containerStatuses: [{name: training-operator, state: {running: {}}}]}")
-		for acquired := now(); r.t.Context().Err() == nil; _ = kube.Sleep(r.t.Context(), time.Second) {
-			r.Put(operator.Ref(kube.Lease, operator.LeaseName), fmt.Sprintf("spec: {holderIdentity: pod_uuid, acquireTime: %q, renewTime: %q}", acquired, now()))
-			if r.Get(deployment) != nil {
-				r.Put(deployment, "status: {replicas: 1, updatedReplicas: 1, availableReplicas: 1}")
-			}
-			for _, job := range r.All(pytorchJob) {
-				if reconciles {
-					r.Put(pytorchJob.Ref(job.GetNamespace(), job.GetName()), "status: {conditions: [{type: Created, status: 'True'}]}")
-				}
-			}
+	})
+	go r.runController(manager, r.report)
+}
+
+// report applies one that has the present settings, with their Secret's labels.
+func (r *rig) report() {
+	secret := r.Get(app.SettingsRef())
+	if secret == nil {
+		return
+	}
+	settings, _ := base64.StdEncoding.DecodeString(kube.Field[string](secret.Object, "data", api.SettingsKey))
+	report := &unstructured.Unstructured{Object: map[string]any{"data": map[string]any{api.ReportKey: fmt.Sprintf(`{"settings": %q}`, api.Digest(settings))}}}
+	report.SetAPIVersion("v1")
+	report.SetKind(kube.ConfigMap.Name)
+	report.SetNamespace(app.Model)
+	report.SetName(app.ReportRef().Name)
+	report.SetLabels(secret.GetLabels())
+	object, err := kube.NewObject(kube.ConfigMap, report)
+	if stored := r.Get(object.Ref); err == nil && (stored == nil || !reflect.DeepEqual(stored.Object["data"], report.Object["data"])) {
+		_ = r.Client().Apply(r.t.Context(), object, kube.ApplyOptions{})
+	}
+}
+
+// runController waits for a Deployment. Then a pod is ready, renews the Lease, and works each second.
+func (r *rig) runController(in components.Instance, work func()) {
+	deployment := in.Ref(kube.Deployment, in.Base)
+	// Off the engine's beat, it never acts halfway through a reading.
+	_ = kube.Sleep(r.t.Context(), time.Millisecond)
+	for r.Get(deployment) == nil {
+		if kube.Sleep(r.t.Context(), time.Second) != nil {
+			return
 		}
-	}()
+	}
+	now := func() string { return time.Now().UTC().Format(metav1.RFC3339Micro) }
+	template, _, _ := unstructured.NestedMap(r.Get(deployment).Object, "spec", "template")
+	pod, _ := yaml.Marshal(template)
+	r.Put(in.Ref(kube.Pod, in.ID), string(pod),
+		"status: {phase: Running, conditions: [{type: Ready, status: 'True'}], containerStatuses: [{name: training-operator, state: {running: {}}}]}")
+	for acquired := now(); r.t.Context().Err() == nil; _ = kube.Sleep(r.t.Context(), time.Second) {
+		r.Put(in.Ref(kube.Lease, in.LeaseName), fmt.Sprintf("spec: {holderIdentity: %s_uuid, acquireTime: %q, renewTime: %q}", in.ID, acquired, now()))
+		if r.Get(deployment) != nil {
+			r.Put(deployment, "status: {replicas: 1, updatedReplicas: 1, availableReplicas: 1}")
+			work()
+		}
+	}
 }
 
 func (r *rig) install() {
@@ -167,7 +197,10 @@ func TestAnInstallationGoesInStagesAndIsVerified(t *testing.T) {
 			"PATCH clusterroles training-operator", "PATCH serviceaccounts", "PATCH secrets "+operator.Secret, "PATCH validatingwebhookconfigurations",
 			"PATCH configmaps", "PATCH customresourcedefinitions", "PATCH deployments", "POST pytorchjobs", "DELETE pytorchjobs charm-probe-")
 		require.Empty(t, r.All(pytorchJob))
-		require.Equal(t, []string{"maintenance: applying Kubernetes objects", "waiting: waiting for pods: training operator"}, r.shown)
+		require.Equal(t, []string{
+			"maintenance: applying Kubernetes objects", "waiting: waiting for pods: training operator",
+			"maintenance: applying Kubernetes objects", "waiting: waiting for pods: manager",
+		}, r.shown)
 		require.Contains(t, r.changed, kube.Change{Verb: kube.Created, Ref: deployment})
 	})
 }
@@ -307,7 +340,7 @@ func TestAConflictIsPlannedAgainButNotForEver(t *testing.T) {
 			inRig(t, func(t *testing.T, r *rig) {
 				var attempts atomic.Int32
 				r.Intercept(func(request fakeapi.Request) error {
-					if request.IsWrite() && request.Resource == "services" && attempts.Add(1) <= conflicts {
+					if request.IsWrite() && request.Name == operator.Service && request.Resource == "services" && attempts.Add(1) <= conflicts {
 						return conflict
 					}
 					return nil

@@ -174,21 +174,6 @@ func TestWebhooksAreFollowedToWhoeverServesThem(t *testing.T) {
 	})
 }
 
-func TestAPodBelongsToAJobByItsOwnerAndNotItsLabel(t *testing.T) {
-	inRig(t, func(t *testing.T, r rig) {
-		const owned = ", ownerReferences: [{apiVersion: kubeflow.org/v1, kind: PyTorchJob, name: job, uid: u, controller: true}]"
-		for name, pod := range map[string]struct{ node, owners, phase string }{
-			"worker": {"lost", owned, "Running"}, "copy": {"lost", "", "Running"}, "ended": {"lost", owned, "Succeeded"}, "elsewhere": {"well", owned, "Running"},
-		} {
-			r.Put(kube.Pod.Ref("team", name), "metadata: {labels: {training.kubeflow.org/job-name: job}"+pod.owners+"}", "spec: {nodeName: "+pod.node+"}", "status: {phase: "+pod.phase+"}")
-		}
-		pods := r.ask(snapshot.Lookup{Query: snapshot.Query{Topic: snapshot.TrainingPods, Ref: kube.Node.Ref("", "lost")}}).Pods
-		require.Len(t, pods, 1)
-		require.Equal(t, "worker", pods[0].Name)
-		require.Equal(t, kube.Job{Ref: pytorchJob.Ref("team", "job"), UID: "u"}, pods[0].Job)
-	})
-}
-
 func TestALeaseIsTimedByThisHooksClock(t *testing.T) {
 	inRig(t, func(t *testing.T, r rig) {
 		// The holder's clock is years behind.

@@ -111,12 +111,13 @@ func offer(c *cluster, chain pki.Chain) {
 
 func TestCertificates(t *testing.T) {
 	ask := func(c *cluster) { c.desired.Relations.HasIssuer = true; c.settle() }
+	newLeaves := []string{"updated Secret webhook-cert", "updated Secret manager-webhook-cert", "updated Deployment training-operator", "updated Deployment manager"}
 	play(t, []scenario{
 		{name: "one with 121 days left stays", change: func(c *cluster) { c.age = 243 * day }},
-		{name: "one with 119 is renewed", change: func(c *cluster) { c.age = 246 * day }, steps: newLeaf},
+		{name: "one with 119 is renewed", change: func(c *cluster) { c.age = 246 * day }, steps: newLeaves},
 		{
 			name: "while an option is bad too", change: func(c *cluster) { c.age = 246 * day; c.set(options{"log-level": "loud"}) },
-			steps: newLeaf, found: found{condition.InvalidOption},
+			steps: newLeaves, found: found{condition.InvalidOption},
 		},
 		{
 			name: "and so is one from outside",

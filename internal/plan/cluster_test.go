@@ -57,6 +57,7 @@ type cluster struct {
 	serial  int
 	// findings go into the manager's report.
 	findings api.Report
+	served   map[kube.Kind]bool
 }
 
 type stored struct {
@@ -137,7 +138,7 @@ func (c *cluster) add(ref kube.Ref, manager string, fields ...string) *stored {
 
 func (c *cluster) snapshot() *snapshot.Snapshot {
 	s := &snapshot.Snapshot{
-		Time: c.now, Cluster: components.Cluster{Minor: c.minor, HasPolicies: c.minor >= 30},
+		Served: c.served, Time: c.now, Cluster: components.Cluster{Minor: c.minor, HasPolicies: c.minor >= 30},
 		Labelled: kube.Inventory{}, Exact: kube.Inventory{}, Sweepable: kube.Inventory{}, Answers: map[snapshot.Query]snapshot.Answer{},
 		WebhookConfigs: map[kube.Ref]*snapshot.WebhookConfig{}, State: decode[corev1.Secret](c.t, c.objects[app.StateRef()]),
 	}

@@ -59,7 +59,8 @@ func (p *planner) installsManager(in components.Instance) bool {
 		}
 	}
 	starting := len(p.Waiting) > 0 || slices.ContainsFunc(p.runnableSteps(), func(s Step) bool { return s.Stage == Deployments })
-	return !starting && slices.ContainsFunc(p.Components, func(c *Component) bool { return c.Planned })
+	serves := func(c *Component) bool { return c.Planned && c.Controller != nil && len(c.ReadyPods()) > 0 }
+	return !starting && slices.ContainsFunc(p.Components, serves)
 }
 
 // managerSettings reports whether all that they depend on could be read.
@@ -73,7 +74,7 @@ func (p *planner) managerSettings() (settings api.Settings, known bool) {
 	}
 	for _, c := range p.Running() {
 		for _, kind := range c.EnabledKinds(cfg) {
-			if !kind.Internal && c.Deployment != nil {
+			if !kind.Internal {
 				settings.Kinds = append(settings.Kinds, kind.Option)
 			}
 		}

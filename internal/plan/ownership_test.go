@@ -77,7 +77,7 @@ func TestOnlyOurOwn(t *testing.T) {
 		{name: "a stranger's role with our name", change: func(c *cluster) { c.add(viewers, "helm") }, found: found{condition.NameClash}, says: "kubectl annotate clusterrole kubeflow-training-view"},
 		{
 			name:   "unless it is handed over",
-			change: func(c *cluster) { c.add(viewers, "helm").Annotations = map[string]string{plan.AdoptAnnotation: "true"} },
+			change: func(c *cluster) { c.add(viewers, "helm").Annotations = map[string]string{kube.AdoptAnnotation: "true"} },
 			steps:  []string{"updated ClusterRole kubeflow-training-view"},
 		},
 		{
@@ -108,17 +108,17 @@ func TestOtherInstallers(t *testing.T) {
 	jobSet := components.Builtin().Component("jobset")
 	play(t, []scenario{
 		{
-			name: "one with other names stops only its component", options: withV2,
+			name: "one with other names stops only its component", waiting: found{condition.AwaitingManager}, options: withV2,
 			change: func(c *cluster) {
 				c.add(prefixed, "helm", webhooksFor(pytorch))
 				c.ownedBy("operator", "Deployment theirs")
 				delete(c.objects, service)
 				delete(c.objects, app.Ref(kube.Service, "training-operator-trainer-workload"))
 			},
-			steps: []string{"created Service trainer-workload"}, found: found{condition.ExternalOwner}, says: "may delete its CRDs and every job",
+			steps: []string{"created Service trainer-workload", "updated Secret manager-settings"}, found: found{condition.ExternalOwner}, says: "may delete its CRDs and every job",
 		},
 		{
-			name: "one that applies over ours",
+			name: "one that applies over ours", steps: []string{"updated Secret manager-settings"}, waiting: found{condition.AwaitingManager},
 			change: func(c *cluster) {
 				labels := c.objects[tfJobs].Labels
 				c.add(tfJobs, "helm").Labels = labels
@@ -144,13 +144,13 @@ func TestOtherInstallers(t *testing.T) {
 			found: found{condition.UsingExternal},
 		},
 		{
-			name: "nothing is installed on one that is too old",
+			name: "nothing is installed on one that is too old", waiting: found{condition.AwaitingManager},
 			change: func(c *cluster) {
 				c.ownedBy("jobset", "Deployment theirs")
 				c.answers[snapshot.Query{Topic: snapshot.DryRunCreate, Ref: jobSet.Kinds[0].Ref(app.Model, app.Instance(c.desired.Registry.Component("jobset")).ProbeName(""))}] = snapshot.Answer{Refusal: errors.New("unknown field")}
 				c.set(withV2)
 			},
-			steps: []string{"updated Secret charm-state"}, found: found{condition.ExternalTooOld},
+			steps: []string{"updated ClusterRole training-manager", "updated Secret charm-state", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.ExternalTooOld},
 		},
 		{
 			name: "mpi-operator's CRD",
@@ -200,11 +200,11 @@ func TestRemoval(t *testing.T) {
 		c := installed(t, nil)
 		c.duplicate(secret, "backup")
 		p := c.removal()
-		require.Equal(t, webhooks, p.Steps[0].Ref)
+		require.Equal(t, []kube.Ref{app.Instance(components.Builtin().Component(components.ManagerID)).WebhookRefs()[0], webhooks}, []kube.Ref{p.Steps[0].Ref, p.Steps[1].Ref})
 		require.Contains(t, steps(p), "deleted ValidatingAdmissionPolicy protect-crds")
 		require.NotRegexp(t, "CustomResourceDefinition|backup", steps(p))
-		c.history.Failed[p.Steps[0].StepID] = errors.New("refused")
-		require.Empty(t, steps(c.removal()), "a webhook must not outlive its pods")
+		c.history.Failed[p.Steps[1].StepID] = errors.New("refused")
+		require.NotRegexp(t, "Deployment|Service|Role", steps(c.removal()), "a webhook must not outlive its pods")
 	})
 	t.Run("the guard stays while Juju's labels do", func(t *testing.T) {
 		c := installed(t, options{"protect-crds": false})

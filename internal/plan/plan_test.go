@@ -66,7 +66,7 @@ func TestOptions(t *testing.T) {
 	repair := []string{"created Service workload"}
 	play(t, []scenario{
 		{name: "nothing changed", change: func(*cluster) {}},
-		{name: "a new value keeps the old files", change: func(c *cluster) { c.set(options{"log-level": "info"}) }, steps: newPods},
+		{name: "a new value keeps the old files", change: func(c *cluster) { c.set(options{"log-level": "info"}) }, steps: append(newPods, "updated Deployment manager")},
 		{
 			name: "bad ones stop no repair and replace no pod", change: withoutService(options{"log-level": "loud", "replicas": 0, "memory-limit": "2Gi"}),
 			steps: repair, found: found{condition.InvalidOption}, says: "2 invalid options (replicas, log-level)",
@@ -193,13 +193,13 @@ func TestOneFaultStopsNothingElse(t *testing.T) {
 			steps: []string{"created Service workload"}, found: found{condition.Failed},
 		},
 		{
-			name: "a Kubernetes that is too old for one component",
+			name: "a Kubernetes that is too old for one component", waiting: found{condition.AwaitingManager},
 			change: func(c *cluster) {
 				c.minor = 31
 				c.set(withV2)
 				delete(c.objects, service)
 			},
-			steps: []string{"created Service workload", "updated Secret charm-state"}, found: found{condition.KubernetesTooOld},
+			steps: []string{"updated ClusterRole training-manager", "created Service workload", "updated Secret charm-state", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.KubernetesTooOld},
 		},
 		{
 			name: "a Kubernetes that is too old for the guard", change: func(c *cluster) { c.minor = 29; c.settle() },
@@ -263,7 +263,7 @@ func TestLogs(t *testing.T) {
 		}
 	}
 	play(t, []scenario{
-		{name: "the targets go to running pods", change: relate, steps: []string{"created Secret log-targets", "updated Secret charm-state", "sync Pod operator"}},
+		{name: "the targets go to running pods", waiting: found{condition.AwaitingManager}, change: relate, steps: []string{"created Secret log-targets", "updated Secret charm-state", "updated Secret manager-settings", "sync Pod operator"}},
 		{name: "a pod that takes them stays", change: synced(nil)},
 		{name: "an old Pebble is replaced", change: synced(pebble.ErrTooOld)},
 		{name: "so is one that cannot be reached", change: synced(errors.New("no route"))},

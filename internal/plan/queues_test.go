@@ -10,6 +10,7 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/plan"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/snapshot"
 	"example.com/training-operator/internal/status"
 )
@@ -53,6 +54,7 @@ func TestSomeoneElsesKueue(t *testing.T) {
 	c.answers[snapshot.Query{Topic: snapshot.OwnerOf, Component: kueue.ID}] = snapshot.Answer{Owner: &snapshot.Owner{Name: "Deployment theirs", ConfigMaps: []kube.Ref{files}}}
 	c.answers[snapshot.Query{Topic: snapshot.ConfigValues, Ref: files}] = snapshot.Answer{Values: []string{"kubeflow.org/tfjob"}}
 	c.findings.Queues = &api.QueueReport{Awaited: []string{"team"}}
+	c.served = map[kube.Kind]bool{queues.ClusterQueueKind: true}
 	require.NotRegexp(t, "kueue", steps(c.plan()))
 	p := c.settle()
 	require.ElementsMatch(t, found{condition.UsingExternal, condition.ExternalLacks, condition.AwaitingNamespace}, reasons(p.Conditions))

@@ -136,7 +136,12 @@ func TestLeaders(t *testing.T) {
 		},
 		{
 			name: "nobody leads", found: found{condition.NoLeader},
-			change: func(c *cluster) { c.running["operator"].Lease = nil; c.now = c.now.Add(6 * time.Second) },
+			change: func(c *cluster) {
+				c.running["operator"].Lease = nil
+				c.now = c.now.Add(6 * time.Second)
+				c.running["manager"].LeaseSince = c.now
+				c.running["manager"].Lease.Spec.RenewTime.Time = c.now
+			},
 		},
 		{name: "between two crashes", change: restarted(time.Second), waiting: found{condition.PodFault}, says: "blocked: the training operator crashed: panic: boom; PyTorchJob team/odd"},
 		{name: "after the last crash", change: restarted(11 * time.Second), steps: []string{"verify Lease operator"}},

@@ -35,7 +35,7 @@ const (
 	RequestAnnotation = kube.Prefix + "request"
 	// DeadlineAnnotation repeats the job's activeDeadlineSeconds, which a Workload lacks.
 	DeadlineAnnotation = kube.Prefix + "deadline-seconds"
-	// UnseenAnnotation holds the Unseen of a TrainJob's role.
+	// UnseenAnnotation holds what a TrainJob's or an AppWrapper's Workload would lack of a role's Unseen.
 	UnseenAnnotation = kube.Prefix + "unseen"
 	// RevisionToleration matches no taint. Kueue makes a pending Workload's pod sets again when its job's
 	// tolerations change, and not for a selector or an annotation. The Workload then keeps its place.

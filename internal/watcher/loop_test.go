@@ -28,7 +28,6 @@ type scene struct {
 	state Observation
 	// others are nodes and jobs, of which a hook sees less than the watcher.
 	others         map[kube.Kind][]object
-	told           time.Time
 	record         *record
 	updated        chan struct{}
 	lag            time.Duration
@@ -50,11 +49,6 @@ func inScene(t *testing.T, play func(*scene)) {
 		l := &loop{cluster: s, load: s.load, wake: s.wake, changed: s.changed, log: func(line string) {
 			s.do(func() { s.log = append(s.log, line) })
 		}}
-		l.tell = func(file string, next time.Time) {
-			if file == deadlineFile {
-				s.do(func() { s.told = next })
-			}
-		}
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		running.Go(func() { assert.NoError(t, l.run(ctx)) })

@@ -70,11 +70,11 @@ func (o Observation) selected(s kube.Selection) (found []object) {
 	}
 	for _, pod := range o.Pods {
 		if s.Kind == kube.Pod {
-			found = append(found, object{Metadata: pod.ObjectMeta, Status: status{PodStatus: pod.Status}})
+			found = append(found, object{Metadata: pod.ObjectMeta, Status: pod.Status})
 		}
 	}
 	if lease := o.Leases[s.Name]; lease != nil && s.Kind == kube.Lease {
-		found = append(found, object{Metadata: lease.ObjectMeta, Spec: spec{LeaseSpec: lease.Spec}})
+		found = append(found, object{Metadata: lease.ObjectMeta, Spec: lease.Spec})
 	}
 	return found
 }

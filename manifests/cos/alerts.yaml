@@ -88,12 +88,12 @@ groups:
   # tests/e2e/queues and tests/e2e/fleet cause these.
   - name: queues
     rules:
-      # The charm gives a queue that resource while none of its admitted jobs runs.
+      # The manager also knows of jobs that are set aside, or that hold quota and do not run. Kueue's figures cover users' own queues.
       - alert: TrainingQueueStalled
         expr: >-
-          max without (pod, replica_role, status) (kueue_pending_workloads) > 0
-          unless (max without (pod, replica_role) (kueue_admitted_active_workloads) > 0
-          unless max without (pod, replica_role, cohort, flavor, resource) (kueue_cluster_queue_nominal_quota{resource="charm.training-operator/stalled"}))
+          max without (pod, job, instance) (training_manager_queue_stalled) > 0
+          or on (cluster_queue) (max without (pod, job, instance, replica_role, status) (kueue_pending_workloads) > 0
+          unless max without (pod, job, instance, replica_role) (kueue_admitted_active_workloads) > 0)
         for: 15m
         labels: {severity: warning}
         annotations:

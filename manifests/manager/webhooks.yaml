@@ -65,7 +65,7 @@ webhooks:
     sideEffects: None
     timeoutSeconds: 1
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE], scope: "*"}
+      - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE], scope: "*"}
     matchConditions:
       - name: gated-pod-of-a-v1-job
         expression: >-

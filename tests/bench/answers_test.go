@@ -41,6 +41,7 @@ func BenchmarkAnswers(b *testing.B) {
 			last := harness.Params{"kind": "pytorchjob", "namespace": w.CrowdNamespace((jobs - 1) % teams), "name": fmt.Sprint("job-", jobs-1)}
 			require.Equal(b, "quota", w.Run("explain-job", last).Get("waiting-for"))
 			for b.Loop() {
+				measureManagerAtRest(w, s)
 				for _, c := range []struct {
 					action string
 					params harness.Params

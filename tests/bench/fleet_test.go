@@ -38,6 +38,7 @@ var jobShapes = [][2]int{
 
 // BenchmarkFleet has three teams run 1,000 jobs on 100 nodes of two types in ten racks: with one number for
 // each team's GPUs, and with types and placement. A job works for 30 to 90 seconds once all its pods have a node.
+// Every tenth has host networking or an anti-affinity.
 func BenchmarkFleet(b *testing.B) {
 	w := harness.New(b).WithJujuExec()
 	w.NeedTrainer()
@@ -111,9 +112,31 @@ func (r *fleetRun) submit(team string) {
 	default:
 		object = r.NewJob("pytorchjob", harness.Named(harness.Unique("one")), harness.Limit(sandbox.GPU, fmt.Sprint(j.gpus)), harness.Tolerations(harness.GPUToleration))
 	}
+	if len(r.jobs)%10 == 0 {
+		require.NoError(r.T, apart(object, len(r.jobs)%20 == 0))
+	}
 	object.SetNamespace(team)
 	j.Unstructured = r.Create(object)
 	r.jobs = append(r.jobs, j)
+}
+
+// apart keeps a job's pods off each other's nodes: by a port of the host, which a TrainJob cannot have, or by an anti-affinity.
+func apart(job *unstructured.Unstructured, byPort bool) error {
+	label := "training.kubeflow.org/job-name"
+	if job.GetKind() == "TrainJob" {
+		label = "jobset.sigs.k8s.io/jobset-name"
+	}
+	return harness.Pod(func(pod *corev1.PodSpec) {
+		pod.Tolerations = []corev1.Toleration{harness.GPUToleration}
+		if byPort && job.GetKind() != "TrainJob" {
+			pod.HostNetwork = true
+			pod.Containers[0].Ports = []corev1.ContainerPort{{Name: "pytorchjob-port", ContainerPort: 23456}}
+			return
+		}
+		own := &metav1.LabelSelector{MatchLabels: map[string]string{label: job.GetName()}}
+		terms := []corev1.PodAffinityTerm{{LabelSelector: own, TopologyKey: queues.NodeLevel}}
+		pod.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+	})(job)
 }
 
 func (r *fleetRun) measure(s samples) {

@@ -27,6 +27,7 @@ func TestLife(t *testing.T) {
 		{"a cluster with training CRDs is refused", func(m model) { require.ErrorContains(m.t, checkCluster(), "pytorchjobs.kubeflow.org") }},
 		{"Juju leaves the CRDs unlabelled", model.requireUnlabelledCRDs},
 		{"the default image has Pebble", model.checkPebble},
+		{"the manager runs on the unit's image", model.checkManager},
 		{"the watcher wakes the charm", model.checkWatcher},
 		{"an action has its defaults", model.checkDefaults},
 		{"the example trains a model", model.checkTraining},
@@ -54,6 +55,12 @@ func (m model) checkPebble() {
 	m.run(&results, "show-pebble-plan")
 	require.Contains(m.t, results.Operator.Plan, "/manager", results.Operator.Source)
 	m.run(new(struct{}), "diagnose")
+}
+
+func (m model) checkManager() {
+	unit := m.kubectl("get", "statefulset", app, `-o=jsonpath={.spec.template.spec.containers[?(@.name=="charm")].image}`)
+	manager := m.kubectl("get", "deployment", app+"-manager", "-o=jsonpath={.status.readyReplicas} {.spec.template.spec.containers[0].image}")
+	require.Equal(m.t, "1 "+unit, manager)
 }
 
 func (m model) checkWatcher() {

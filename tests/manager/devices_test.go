@@ -38,6 +38,7 @@ func claims(template string) func(*corev1.PodSpec) {
 func testDevices(f rig) {
 	f.NeedKubernetes(34, "dynamic resource allocation")
 	nodes := f.NodesIn("rack-3")
+	f.Set("feature-gates=TrainJobDynamicResourceAllocation")
 	f.Configure(inRacks, fleet.Entry("q", teamA, "{"+l4+": 8}"))
 	f.publish("fabric.example.com", nodes)
 	f.publish("gpu.nvidia.com", nodes)
@@ -67,7 +68,8 @@ func testDevices(f rig) {
 	trainJob.Waits()
 	withChannel.Remove()
 	require.Len(f.T, trainJob.Runs(2).IsOn(l4).Pods[0].Spec.ResourceClaims, 1)
-	f.Queue(teamA, 1, 1)
+	inner := f.NewJob("pytorchjob", harness.Named("wrapped-claims"), harness.InNamespace(teamA), shaped(claims("accelerator")))
+	f.Submitted(f.Wrap(inner)).WaitsFor("quota", "asks for 2 GPUs")
 	f.Hook()
 	require.NotContains(f.T, f.App.Status().Message, "moving")
 }

@@ -140,7 +140,7 @@ func testElastic(f rig) {
 		fleet.Part(job, "spec")["elasticPolicy"] = map[string]any{"minReplicas": int64(2), "maxReplicas": int64(3), "rdzvBackend": "c10d"}
 		return harness.Replicas(map[string]int{"Worker": 3})(job)
 	}
-	j := f.Send("pytorchjob", teamA, 3, 8, elastic).Runs(2)
+	j := f.Send("pytorchjob", teamA, 1, 8, elastic).Runs(2)
 	pending := f.Send("pytorchjob", teamA, 2, 8)
 	f.Until("the other job has no node at all", func() error { return harness.Want(hasUnschedulablePod(pending)) })
 	f.pass(2 * queues.PartlyPlacedTime)

@@ -73,7 +73,8 @@ func testKilledMidChange(f rig) {
 	f.pass(time.Hour)
 	onH100.Stopped("MaxTimeExceeded")
 	require.Len(f.T, onH100.Events("MaxTimeExceeded"), 1)
-	low.Event("Requeued")
+	// By the manager's clock, it is over its time as soon as it starts.
+	low.Stopped("MaxTimeExceeded")
 	f.Clear()
 	f.rewind()
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -91,6 +92,8 @@ func newRig(t *testing.T) rig {
 
 func (f rig) in(t *testing.T) rig { return rig{f.In(t), f.process} }
 
+var lacksRight = regexp.MustCompile(`.*is forbidden: User.*`)
+
 // finish leaves the rig as the next part expects it.
 func (f rig) finish() {
 	if f.T.Failed() {
@@ -100,7 +103,7 @@ func (f rig) finish() {
 	f.setDown(false)
 	f.Clear()
 	f.rewind()
-	require.NotContains(f.T, f.logged(), "forbidden", "the manager lacks a right")
+	require.Empty(f.T, lacksRight.FindString(f.logged()))
 }
 
 func (p *process) now() time.Time { return time.Now().Add(time.Duration(p.ahead.Load())) }

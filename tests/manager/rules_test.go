@@ -63,7 +63,8 @@ func shaped(edits ...func(*corev1.PodSpec)) harness.Edit {
 
 func hostNetwork(pod *corev1.PodSpec) {
 	pod.HostNetwork = true
-	pod.Containers[0].Ports = []corev1.ContainerPort{{Name: "rendezvous", ContainerPort: 29500}}
+	// The whole CRDs would fill in the protocol.
+	pod.Containers[0].Ports = []corev1.ContainerPort{{Name: "rendezvous", ContainerPort: 29500, Protocol: corev1.ProtocolTCP}}
 }
 
 func mounts(claim string) func(*corev1.PodSpec) {

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
+	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -49,6 +51,30 @@ func (c *converter) undoQueueing(job object) {
 		if gates, gated := take[[]any](pod, "schedulingGates"); gated {
 			pod["schedulingGates"] = slices.DeleteFunc(gates, func(gate any) bool { return reflect.DeepEqual(gate, object{"name": kueuePrefix + "topology"}) })
 		}
+	}
+}
+
+// keepProcesses has torchrun start a process for each GPU, as under the v1 operator.
+// Trainer knows a GPU only by "gpu" in its resource's name, and otherwise starts one for each CPU.
+func (c *converter) keepProcesses(trainer object) {
+	if !c.rules.Torchrun || trainer["numProcPerNode"] != nil {
+		return
+	}
+	var count gpu.Count
+	for name, amount := range kube.Field[object](trainer, "resourcesPerNode", "limits") {
+		if strings.Contains(strings.ToLower(name), "gpu") {
+			return
+		}
+		if quantity, err := strconv.ParseInt(fmt.Sprint(amount), 10, 32); err == nil {
+			count.Add(name, quantity)
+		}
+	}
+	// CUDA shows a process only one slice.
+	if processes := max(count.Whole, min(count.Slices, 1)); processes > 0 {
+		trainer["numProcPerNode"] = processes
+		c.note(fmt.Sprintf("Trainer does not know the job's GPUs by their name, so numProcPerNode says %d. Change it with their number.", processes))
+	} else {
+		c.note("Without GPUs, torchrun now starts a process for each CPU requested, not for each on the node. Set numProcPerNode to choose.")
 	}
 }
 

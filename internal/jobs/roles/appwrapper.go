@@ -1,11 +1,13 @@
 package roles
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 )
 
 // readAppWrapper goes by the pod sets that its controller has worked out, and finds no role until then.
@@ -38,5 +40,27 @@ func follow(component object, path string) object {
 		}
 	}
 	found, _ := at.(object)
+	return found
+}
+
+// NoteWrappedClaims annotates each pod template in an AppWrapper that has resource claims, since its Workload leaves them out.
+// It reports whether there is any.
+func NoteWrappedClaims(value any) (found bool) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			found = NoteWrappedClaims(item) || found
+		}
+	case object:
+		var unseen queues.Unseen
+		if convert(kube.Field[[]any](value, "spec", "resourceClaims"), &unseen.Claims) == nil && !unseen.IsZero() {
+			text, _ := json.Marshal(unseen)
+			set(value, string(text), "metadata", "annotations", queues.UnseenAnnotation)
+			return true
+		}
+		for _, field := range value {
+			found = NoteWrappedClaims(field) || found
+		}
+	}
 	return found
 }

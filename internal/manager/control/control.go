@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +55,11 @@ type Env struct {
 type Settings struct {
 	api.Settings
 	Digest string
+}
+
+// Runs reports whether the charm's own controllers run a kind of job in a namespace.
+func (s *Settings) Runs(kind *jobs.Kind, namespace string) bool {
+	return slices.Contains(s.Kinds, kind.Option) && (!kind.IsV1() || s.WatchNamespace == "" || s.WatchNamespace == namespace)
 }
 
 // Settings returns those in effect, which nobody may change. It is nil until the first have been read.

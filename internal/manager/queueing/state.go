@@ -230,6 +230,9 @@ func (s *State) rebuild() {
 	if v.settings.Queues != nil {
 		source.Spec = v.settings.Queues.Spec
 	}
+	if s.view != nil {
+		source.WasStartable = s.view.Startable
+	}
 	v.Backlog = source.New()
 	addAll(s.flavors, v.AddFlavor)
 	addAll(s.priorities, v.AddPriority)

@@ -47,7 +47,7 @@ func (o *owners) jobOf(ctx context.Context, meta *metav1.ObjectMeta) (*kube.Job,
 		}
 		ref := kube.OwnerRef(meta.Namespace, owner)
 		if kind := o.env.KindOf(ref.Kind.Group, ref.Kind.Name); kind != nil && kind.Kind == ref.Kind {
-			if !o.runs(kind, ref.Namespace) {
+			if !o.settings.Runs(kind, ref.Namespace) {
 				break
 			}
 			return &kube.Job{Ref: ref, UID: owner.UID}, nil
@@ -67,9 +67,4 @@ func (o *owners) jobOf(ctx context.Context, meta *metav1.ObjectMeta) (*kube.Job,
 		}
 	}
 	return nil, nil
-}
-
-func (o *owners) runs(kind *jobs.Kind, namespace string) bool {
-	only := o.settings.WatchNamespace
-	return slices.Contains(o.settings.Kinds, kind.Option) && (!kind.IsV1() || only == "" || only == namespace)
 }

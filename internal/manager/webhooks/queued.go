@@ -86,6 +86,9 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 	if j.entry != nil && queueOf(r.object) == "" {
 		r.setLabel(queues.NameLabel, queues.DefaultQueue)
 	}
+	if j.entry != nil && roles.NoteWrappedClaims(kube.Field[[]any](r.object.Object, "spec", "components")) {
+		r.changed = true
+	}
 	job, w, err := h.read(ctx, j, r.object.DeepCopy())
 	if job == nil {
 		return err

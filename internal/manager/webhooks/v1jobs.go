@@ -40,7 +40,8 @@ func completeMPIJob(_ context.Context, r *review) error {
 
 // deferResume keeps a v1 job suspended while its old pods stop, since the operator would count them as its failure.
 func (h handlers) deferResume(ctx context.Context, r *review) error {
-	if r.kind == nil || r.old == nil {
+	// Nobody would resume a job of another's operator.
+	if settings := h.env.Settings(); settings == nil || r.kind == nil || r.old == nil || !settings.Runs(r.kind, r.Namespace) {
 		return nil
 	}
 	if roles.Suspended(r.kind, r.object) {

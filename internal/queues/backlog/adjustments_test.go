@@ -81,6 +81,8 @@ func TestACapHoldsForAllTypesTogether(t *testing.T) {
 	s := queuestest.New(t, `{q: {namespaces: [a], quota: {nvidia.com/gpu: {L4: 2, H100: 2}}, borrow: {nvidia.com/gpu: 6}},
 		owner: {namespaces: [b], quota: {nvidia.com/gpu: {L4: 8, H100: 8}}, borrow: true}}`)
 	s.Adjust()
+	require.Equal(t, "l4=2+0 h100=2+0", s.Quotas("q", gpu), "no limit is raised until Kueue has seen the others lowered")
+	s.Adjust()
 	require.Equal(t, "l4=2+6 h100=2+0", s.Quotas("q", gpu))
 	s.Running("a", "borrows", "q", s.Flavor("l4"), role("node", 1, gpus(4)))
 	s.Waiting("a", "selects", role("node", 1, gpus(6), `"nodeSelector": {"type": "H100"}`))

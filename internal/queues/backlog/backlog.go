@@ -38,6 +38,8 @@ type Backlog struct {
 	members map[string]*queue
 	// claims are on the rationed quotas, by the waiting jobs that Kueue may admit.
 	claims usage
+	// Startable is set by Turns. It has since when each Workload could start that Kueue has passed over.
+	Startable map[types.UID]time.Time
 }
 
 // A Source says whose backlog it is, and when.
@@ -48,6 +50,8 @@ type Source struct {
 	Now  time.Time
 	// HasDevices is set if the cluster serves the kinds of dynamic resource allocation.
 	HasDevices bool
+	// WasStartable is the Startable of the backlog before this one, if there was one.
+	WasStartable map[types.UID]time.Time
 }
 
 // New returns an empty backlog. Add the objects, with nodes before pods and devices before Workloads, and then Arrange it.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
@@ -55,6 +57,7 @@ type place struct {
 // Turns returns the changes that the waiting jobs call for, and when time alone next brings some, or zero.
 func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 	b.claims = usage{}
+	b.Startable = map[types.UID]time.Time{}
 	starting := usage{}
 	places := map[*entry]*place{}
 	for _, name := range slices.Sorted(maps.Keys(b.queues)) {
@@ -172,8 +175,7 @@ func (l *line) placeOf(e *entry) *place {
 		p.SetAside = fmt.Sprintf("The job is set aside: queue %s keeps %s for an earlier job that has been overtaken. It keeps its place.", l.queue.name, r.what())
 		return p
 	}
-	// Kueue may have a reason against the job that this model does not know. Later jobs then get their chance.
-	isStarting := canStart && (!e.tried() || gpuType != e.selectedType())
+	isStarting := canStart && (!e.tried() || gpuType != e.selectedType() || l.awaitsRetry(e))
 	if isStarting {
 		l.starting.add(now)
 	}
@@ -188,6 +190,20 @@ func (l *line) placeOf(e *entry) *place {
 	}
 	p.request(l.requestsFor(e, gpuType))
 	return p
+}
+
+// retryTime is longer than Kueue takes to look again at a job that it has passed over, once quota or room has come free.
+const retryTime = 5 * time.Second
+
+// awaitsRetry is false once Kueue must have a reason against a job that this model does not know. Later jobs then get their chance.
+func (l *line) awaitsRetry(e *entry) bool {
+	since := cmp.Or(l.WasStartable[e.uid], l.Now)
+	l.Startable[e.uid] = since
+	if until := since.Add(retryTime); until.After(l.Now) {
+		l.due = earlier(l.due, until)
+		return true
+	}
+	return false
 }
 
 // fitNow returns what a job would hold if it started now. It prefers the type that is selected already, unless the job has failed on it.

@@ -81,7 +81,9 @@ func TestBackfillEndsWhenItWouldDelayTheFirstJob(t *testing.T) {
 	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}, max-time: 3h}")
 	s.Running("a", "holder", "q", "app", role("node", 1, gpus(4)))
 	s.Waiting("a", "high", role("node", 1, gpus(8))).Spec.Priority = 100
-	s.Waiting("a", "short", role("node", 1, gpus(1))).Spec.MaximumExecutionTimeSeconds = 90 * 60
+	short := s.Waiting("a", "short", role("node", 1, gpus(1)))
+	short.Spec.MaximumExecutionTimeSeconds = 90 * 60
+	short.Status.Conditions = nil
 	s.Waiting("a", "long", role("node", 1, gpus(1)))
 	require.Equal(t, []string{"high protect", "long set-aside"}, turns(s))
 	_, due := s.Backlog().Turns()
@@ -94,6 +96,14 @@ func TestAJobThatWasSetAsideComesBackUnderABacklog(t *testing.T) {
 	s.Running("a", "later", "q", "app", role("node", 1, gpus(4)))
 	s.Waiting("a", "latest", role("node", 1, gpus(8)))
 	require.Equal(t, []string{"first release"}, turns(s))
+}
+
+func TestNoJobIsReleasedAheadOfOneThatKueueIsAboutToRetry(t *testing.T) {
+	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}")
+	s.Waiting("a", "first", role("node", 1, gpus(8)))
+	s.Waiting("a", "second", role("node", 1, gpus(8)))
+	setAside(s.Waiting("a", "third", role("node", 1, gpus(8))))
+	require.Empty(t, turns(s))
 }
 
 func TestCopiesOfAQuotaAreRationed(t *testing.T) {

@@ -19,6 +19,10 @@ product:
   namespaces: [team-b]
   quota: {nvidia.com/gpu: {H100: 16}}
   borrow: true
+trials:
+  namespaces: [team-c]
+  quota: {nvidia.com/gpu: {H100: 24}}
+  max-time: 15s
 `
 
 // demoJob has a master and some workers, each with a whole node's GPUs. It says nothing of types, racks or taints.
@@ -46,7 +50,7 @@ func demoNodes() (nodes []sandbox.Node) {
 	return nodes
 }
 
-// queuesDemo has two teams share simulated GPUs of two types in three racks.
+// queuesDemo has teams share simulated GPUs of two types in three racks.
 func queuesDemo(ctx context.Context, c *sandbox.Cluster) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
@@ -60,6 +64,7 @@ func queuesDemo(ctx context.Context, c *sandbox.Cluster) (int, error) {
 	}
 	kubectl("", "create namespace team-a")
 	kubectl("", "create namespace team-b")
+	kubectl("", "create namespace team-c")
 	fmt.Printf("\n# placement=%s,node, and these queues:\n%s\n", sandbox.RackLabel, demoQueues)
 	app, err := deploy(ctx, c, map[string]string{"job-kinds": "pytorchjob", "queues": demoQueues, "placement": sandbox.RackLabel + ",node"})
 	if err != nil {
@@ -93,6 +98,15 @@ func queuesDemo(ctx context.Context, c *sandbox.Cluster) (int, error) {
 		fmt.Printf("$ juju run %s/0 list-queues\n%s", appName, result.Get("queues"))
 		failure = err
 	}
+
+	fmt.Println("\n# The unit's pod is now gone, so no hook can run. The manager still packs a job, and stops it at its queue's max-time.")
+	kubectl("", "delete pytorchjobs --all --all-namespaces --cascade=foreground")
+	if failure == nil {
+		failure = app.Model.KillPods()
+	}
+	start("team-c", "trial", 3)
+	kubectl("", "-n team-c wait pods --all --for=delete --timeout=2m")
+	kubectl("", "-n team-c get events --field-selector=reason=MaxTimeExceeded -o custom-columns=REASON:.reason,MESSAGE:.message")
 	if failure != nil {
 		return 1, fmt.Errorf("%w\n%s", failure, events(ctx, c))
 	}

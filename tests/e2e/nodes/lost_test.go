@@ -45,7 +45,7 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	plain.requireSilence()
 	time.Sleep(20 * time.Second)
 	w.Hook()
-	require.NotContains(t, w.Logged(), "deleted Pod")
+	require.NotContains(t, w.Manager().Log(), "Force-deleting")
 
 	// Without the timeout, a job that restarts as a whole is held up no longer than Kubernetes tolerates its pod.
 	w.ReviveNode(spare...)
@@ -60,7 +60,7 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	}
 	require.Equal(t, "5", w.Run("list-jobs", nil).Get("by-reason.node-lost"))
 
-	// The time counts from the spares' return, so it is the watcher that ends the wait.
+	// The time counts from the spares' return, so it is the manager that ends the wait.
 	w.Set("lost-node-timeout=40s")
 	plain.requireRevival()
 	for _, j := range append(v1, upstream) {
@@ -72,7 +72,7 @@ func testLostNodes(t *testing.T, w *harness.World) {
 	for _, j := range append(patient, impatient) {
 		event := j.kubectl("get", "events", "--field-selector=reason=NodeLost,involvedObject.uid="+string(j.GetUID()), "-o=jsonpath={.items[*].message}")
 		require.Contains(t, event, fmt.Sprintf("pod %s: node %s has been unreachable", j.pods[1].Name, j.pods[1].Spec.NodeName))
-		require.Contains(t, w.Logged(), fmt.Sprintf("deleted Pod %s/%s: node ", j.GetNamespace(), j.pods[1].Name))
+		require.Contains(t, w.Manager().Log(), fmt.Sprintf("Force-deleting pod %s: node ", j.pods[1].Name))
 	}
 	w.AtRest()
 	w.Quiet()

@@ -18,14 +18,14 @@ func testRefresh(t *testing.T, w *harness.World) {
 		w.OK(w.App.Refresh(w.Ctx, charm, standin.RefreshOptions{}))
 		w.AtRest()
 	}
-	// Kueue had other feature gates, so only its pod is replaced.
+	// Kueue had other feature gates, and there was no manager, so only their pods are replaced.
 	controllers := func() string {
-		return w.K("get", "pods", "-l=control-plane,app.kubernetes.io/component!=kueue", "-o=jsonpath={.items[*].metadata.uid}")
+		return w.K("get", "pods", "-l=control-plane,app.kubernetes.io/component notin (kueue,manager)", "-o=jsonpath={.items[*].metadata.uid}")
 	}
 	before := controllers()
 	jobs := []*job{start(w, teamA, onRuntime(w, "ClusterTrainingRuntime", "torch-distributed"))}
 	refresh(old)
-	require.NotContains(t, w.K("get", "validatingadmissionpolicies", "-o=name"), "runtime-in-use")
+	require.NotContains(t, w.K("get", "deployments", "-o=name"), "manager")
 	jobs = append(jobs, start(w, teamA, w.GPUJob("trainjob", 2, 8)), start(w, teamA, w.GPUJob("pytorchjob", 2, 1)))
 	waiting := submit(w, teamA, w.GPUJob("trainjob", 4, 8))
 

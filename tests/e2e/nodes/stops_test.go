@@ -92,13 +92,13 @@ func testFinishedJobs(t *testing.T, w *harness.World) {
 	}
 }
 
-// With the watcher, a deadline needs no hook to wait for, and costs the others nothing.
+// A deadline needs no hook to wait for, and costs the others nothing.
 func testDeadlines(t *testing.T, w *harness.World) {
 	w.AddNodes(1, h100)
 	long := start(w, w.Jobs, w.GPUJob("pytorchjob", 2, 1, harness.Deadline(3600)))
 	short := submit(w, w.Jobs, w.GPUJob("pytorchjob", 2, 1, harness.Deadline(8)))
 	w.Await(short.Unstructured, "Failed")
-	require.Contains(t, w.Logged(), short.GetName()+" is past its deadline")
+	require.Regexp(t, "past its activeDeadlineSeconds.*"+short.GetName(), w.Manager().Log())
 	long.untouched()
 	// The queues are older than the nodes. This hook sees that those have come, and drops its note.
 	w.Hook()

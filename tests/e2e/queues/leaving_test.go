@@ -61,7 +61,7 @@ func external(w *harness.World) {
 	w.Set("queues=" + entry("a", false, teamA))
 	w.Active("using the Kueue of", "lacks kubeflow.org/pytorchjob")
 	awaitQueue(w, "a", 0, 0)
-	require.Equal(w.T, "deployment.apps/"+w.App.Name, w.K("get", "deployments", "-o=name"))
+	require.Equal(w.T, w.App.Name+" "+w.App.Name+"-manager", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
 	w.Reset("queues")
 	w.Active()
 	other.Quiet()

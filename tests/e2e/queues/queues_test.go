@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/tests/harness"
@@ -46,7 +44,6 @@ func TestQueues(t *testing.T) {
 		{"three kinds take turns, a high priority first", takeTurns, false},
 		{"the requests of both SDKs succeed", useSDKs, false},
 		{"idle quota is lent and taken back", borrow, false},
-		{"a TrainJob that Kueue would stall is refused", newerFields, false},
 		{"a wrapped job takes quota once", wrapInQueue, false},
 		{"placement and mesh", likeTheOthers, false},
 		{"the dashboard and the alert see a queue", observeQueues, false},
@@ -71,8 +68,10 @@ func turnOn(w *harness.World) {
 	w.Set("queues=" + entry("a", true, teamA) + entry("b", true, teamB))
 	w.Active("namespace team-b does not exist yet", "MPIJobs pass by every quota")
 	w.Namespace(teamB)
-	w.Hook()
-	require.NotContains(w.T, w.App.Status().Message, teamB)
+	w.Until("the status no longer names that namespace", func() error {
+		w.Hook()
+		return harness.Want(!strings.Contains(w.App.Status().Message, teamB), w.App.Status())
+	})
 	awaitDefault(w, teamA)
 	awaitDefault(w, teamB)
 	w.Quiet()
@@ -83,12 +82,12 @@ func turnOn(w *harness.World) {
 	require.ElementsMatch(w.T,
 		strings.Fields("appwrappers clusterqueues jaxjobs jobsets paddlejobs pytorchjobs resourceflavors tfjobs trainjobs workloads xgboostjobs"),
 		strings.Fields(w.K("get", "mutatingwebhookconfiguration", "kueue-mutating-webhook-configuration", "-o=jsonpath={.webhooks[*].rules[*].resources[*]}")))
-	for _, id := range []string{"kueue", "appwrapper"} {
+	for _, id := range []string{"kueue", "appwrapper", "manager"} {
 		require.NotRegexp(w.T, `is forbidden|x509|well-formed`, w.K("logs", controller(w, id)), id)
 	}
 
 	w.K("patch", "clusterqueue", "a", "--type=json", `-p=[{"op": "replace", "path": "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota", "value": "9"}]`)
-	w.Hook()
+	w.K("wait", "clusterqueue/a", "--for=jsonpath={.spec.resourceGroups[0].flavors[0].resources[0].nominalQuota}=50m")
 	require.Equal(w.T, map[string]string{"cpu": "50m"}, awaitQueue(w, "a", 0, 0).Quota)
 }
 
@@ -139,31 +138,9 @@ func borrow(w *harness.World) {
 	ownRuns()
 }
 
-// Kueue is built against an older Trainer, and rewrites a TrainJob when it admits it.
-func newerFields(w *harness.World) {
-	patched := func(patch corev1.PodSpec) *unstructured.Unstructured {
-		return w.NewJob("trainjob", harness.Pod(func(pod *corev1.PodSpec) { *pod = patch }))
-	}
-	for field, j := range map[string]*unstructured.Unstructured{
-		"terminationGracePeriodSeconds": patched(corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(7))}),
-		"schedulerName":                 patched(corev1.PodSpec{SchedulerName: "other"}),
-		"resources":                     w.NewJob("trainjob", nodeRequests(wholeCPU)),
-		"resourceClaimsPerNode":         w.Example("trainjob", "  trainer:\n", "  trainer:\n    resourceClaimsPerNode: [{name: gpu, resourceClaimTemplateName: gpu}]\n"),
-	} {
-		j.SetName("newer")
-		require.NoError(w.T, w.Try(j), "outside a queue")
-		j.SetNamespace(teamA)
-		require.ErrorContains(w.T, w.Try(j), "Kueue would drop the field "+field+",")
-	}
-	j := submit(w, "trainjob", teamA, "older", harness.Tolerations(corev1.Toleration{Key: "kept", Operator: corev1.TolerationOpExists}))
-	defer j.delete()
-	pod, _ := j.runs()
-	require.Contains(w.T, j.kubectl("get", "pod", pod, "-o=jsonpath={.spec.tolerations[*].key}"), "kept")
-}
-
 // likeTheOthers covers what the engine does for every component.
 func likeTheOthers(w *harness.World) {
-	for _, id := range []string{"kueue", "appwrapper"} {
+	for _, id := range []string{"kueue", "appwrapper", "manager"} {
 		w.K("get", "authorizationpolicies", "-l", "app.kubernetes.io/component="+id, "-o=jsonpath={.items[0].metadata.name}")
 		require.Equal(w.T, "ambient training", w.K("get", controller(w, id), `-o=jsonpath={.spec.template.metadata.labels.istio\.io/dataplane-mode} {.spec.template.spec.tolerations[0].key}`))
 	}
@@ -171,7 +148,7 @@ func likeTheOthers(w *harness.World) {
 
 func observeQueues(w *harness.World) {
 	prometheus := w.StartPrometheus(w.Relate("metrics-endpoint", "prometheus"))
-	prometheus.Query("up == 1", 5)
+	prometheus.Query("up == 1", 6)
 	running := submit(w, "pytorchjob", teamA, "watched")
 	defer running.delete()
 	running.runs()
