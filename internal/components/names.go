@@ -95,7 +95,7 @@ func (a App) Instance(c *Component) Instance {
 		Model:          a.Model,
 		Base:           base,
 		Service:        fit(base + "-workload"),
-		Account:        base + "-workload",
+		Account:        fit(base + "-workload"),
 		Secret:         base + "-webhook-cert",
 		ClusterRole:    c.ClusterRole,
 		Scraper:        base + "-metrics",

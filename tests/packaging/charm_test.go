@@ -116,6 +116,7 @@ func TestPackedCharm(t *testing.T) {
 			require.True(t, licenses == string(released("THIRD-PARTY-LICENSES")), "the release lists other modules")
 			linked := must(buildinfo.Read(bytes.NewReader(must(fs.ReadFile(files, "dispatch"))))).Deps
 			require.NotEmpty(t, linked)
+			require.Contains(t, licenses, "==== sigs.k8s.io/controller-runtime ", "the manager links it")
 			for _, module := range linked {
 				require.True(t, strings.Contains(licenses, "==== "+module.Path+" "+module.Version+": "), module.Path)
 			}
@@ -157,6 +158,10 @@ func TestTheRockMatchesTheCharm(t *testing.T) {
 func TestImages(t *testing.T) {
 	images := strings.Fields(run(t, root, "make", "--silent", "--no-print-directory", "images"))
 	for _, component := range components.Builtin().Components {
+		// The manager runs on Juju's own.
+		if component.IsManager() {
+			continue
+		}
 		image := component.ImageIn(must(configtest.Parse(t, nil)))
 		require.Equal(t, component.Module.Version, "v"+components.Version(image), "the default image and the pinned CRDs differ")
 		require.Contains(t, images, image)

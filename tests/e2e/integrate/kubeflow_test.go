@@ -54,7 +54,7 @@ func testServiceMesh(t *testing.T, w *harness.World) {
 	require.Equal(t, "false", pod.Annotations["sidecar.istio.io/inject"])
 	require.Equal(t, "9443", pod.Annotations["traffic.sidecar.istio.io/excludeInboundPorts"])
 	require.JSONEq(t, fmt.Sprintf(`{"action": "ALLOW", "selector": {"matchLabels": {"control-plane": %q}}, "rules": [{"to": [{"operation": {"ports": ["9443", "8080"]}}]}]}`, pod.Labels["control-plane"]),
-		w.K("get", "authorizationpolicies", "-o=jsonpath={.items[*].spec}"))
+		w.K("get", "authorizationpolicy", "training-operator-webhook-and-metrics", "-o=jsonpath={.spec}"))
 
 	w.OK(mesh.SetRemoteAppData(w.Ctx, standin.Bag{"labels": `{"app.kubernetes.io/name": "training-operator"}`}))
 	w.Active("invalid or reserved")
@@ -80,7 +80,8 @@ func testThePythonCharmsMesh(t *testing.T, w *harness.World) {
 
 	w.Refresh(standin.RefreshOptions{})
 	w.Active()
-	require.Equal(t, "training-operator-webhook-and-metrics", w.K("get", "authorizationpolicies", "-o=jsonpath={.items[*].metadata.name}"))
+	require.Equal(t, "training-operator-manager-webhook-and-metrics training-operator-webhook-and-metrics",
+		w.K("get", "authorizationpolicies", "-o=jsonpath={.items[*].metadata.name}"))
 	require.Contains(t, w.K("get", "statefulset", harness.AppName, "-o=json"), "ambient", "the charm's pod is not restarted for nothing")
 	w.Quiet()
 

@@ -62,7 +62,7 @@ func TestAJobSetThatIsThereIsUsedAndLeftAlone(t *testing.T) {
 		}
 		return harness.Want(w.App.Status().State == "active", w.App.Status())
 	})
-	require.Equal(t, "training-operator-trainer", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
+	require.Equal(t, "training-operator-manager training-operator-trainer", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
 	w.Await(w.Create(w.NewJob("trainjob")), "Complete")
 
 	for _, write := range w.Writes(func() {

@@ -27,14 +27,15 @@ func testPrometheus(t *testing.T, w *harness.World) {
 	// A pod that is on its way out would be scraped too.
 	w.Drained()
 	metrics := w.Relate("metrics-endpoint", "prometheus")
-	require.JSONEq(t, fmt.Sprintf(`[{"metrics_path": "/metrics", "static_configs": [{"targets": ["training-operator-workload.%s.svc:8080"]}]}]`, w.Model.Name),
+	require.JSONEq(t, fmt.Sprintf(`[{"metrics_path": "/metrics", "static_configs": [{"targets": ["training-operator-workload.%[1]s.svc:8080"]}]},
+		{"job_name": "manager", "metrics_path": "/metrics", "static_configs": [{"targets": ["training-operator-manager-workload.%[1]s.svc:8080"]}]}]`, w.Model.Name),
 		metrics.AppData()["scrape_jobs"])
 	require.Equal(t, "training-operator/0", metrics.UnitData(w.App.Leader())["prometheus_scrape_unit_name"])
 	require.NotEmpty(t, metrics.UnitData(w.App.Leader())["prometheus_scrape_unit_address"])
 	w.Quiet()
 
 	prometheus := w.StartPrometheus(metrics)
-	prometheus.Query("up == 1", 1)
+	prometheus.Query("up == 1", 2)
 	w.Create(w.NewJob("pytorchjob"))
 	prometheus.Query("training_operator_jobs_successful_total", 1)
 
@@ -42,10 +43,10 @@ func testPrometheus(t *testing.T, w *harness.World) {
 		w := w.In(t)
 		w.Set("replicas=2")
 		prometheus := w.StartPrometheus(metrics)
-		prometheus.Query(`count_over_time(up[1m]) >= 5 and up == 1`, 3)
+		prometheus.Query(`count_over_time(up[1m]) >= 5 and up == 1`, 6)
 		// A series that alternated between pods would see its start time change.
-		starts := prometheus.Query("changes(process_start_time_seconds[1m])", 2)
-		require.Len(t, starts, 2)
+		starts := prometheus.Query("changes(process_start_time_seconds[1m])", 4)
+		require.Len(t, starts, 4)
 		for _, sample := range starts {
 			require.Equal(t, "0", sample.Value[1].String())
 			require.NotEmpty(t, sample.Metric["pod"])
@@ -80,6 +81,7 @@ func TestLogsReachLokiWithoutARestart(t *testing.T) {
 		"juju_model": w.Model.Name, "juju_model_uuid": w.Model.UUID, "juju_application": "training-operator", "juju_unit": "training-operator/0",
 		"job": "juju_" + w.Model.Name + "_" + w.Model.UUID[:8] + "_training-operator",
 	}, first.Await(line))
+	require.Equal(t, w.Model.Name, second.Await("The settings are in effect")["juju_model"], "the manager sends its own")
 	plan := w.Run("show-pebble-plan", nil).Get("operator.plan")
 	require.Contains(t, plan, "loki-1")
 	require.NotContains(t, plan+w.Logged(), "hunter2")

@@ -38,7 +38,7 @@ func runtimes(w *harness.World) []string {
 func TestTrainerBesideTheOperator(t *testing.T) {
 	w := withTrainer(newWorld(t).Slim())
 	require.Equal(t, "2.4.0", w.App.WorkloadVersion())
-	require.Equal(t, "training-operator-jobset training-operator-trainer", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
+	require.Equal(t, "training-operator-jobset training-operator-manager training-operator-trainer", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
 	require.Len(t, w.Metadata("", kube.CRD), 5)
 	w.Quiet()
 
@@ -74,7 +74,7 @@ func TestTurningTrainJobsOffAndOn(t *testing.T) {
 	w.Active()
 	w.Quiet()
 	w.Refused("trainjob")
-	require.Equal(t, "training-operator", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
+	require.Equal(t, "training-operator training-operator-manager", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
 	require.Equal(t, []string{"torch-distributed"}, runtimes(w), "the one in use stays")
 	w.K("-n", w.Jobs, "label", "trainjob", job.GetName(), "still=writable")
 	job.Intact()
@@ -212,8 +212,8 @@ func TestWhatHoldsForV1HoldsHere(t *testing.T) {
 		metrics := w.Relate("metrics-endpoint", "prometheus")
 		w.Active()
 		w.Quiet()
-		require.Equal(t, `["9443","8443"] ["9443","8443"]`, w.K("get", "authorizationpolicies", "-o=jsonpath={..ports}"))
-		require.Len(t, strings.Fields(w.K("get", "pdb", "-o=name")), 2)
+		require.Equal(t, `["9443","8443"] ["9443","8080"] ["9443","8443"]`, w.K("get", "authorizationpolicies", "-o=jsonpath={..ports}"))
+		require.Len(t, strings.Fields(w.K("get", "pdb", "-o=name")), 3)
 		require.Equal(t, "ambient", w.JobSet().Pods()[1].Labels["istio.io/dataplane-mode"])
 		prometheus := w.StartPrometheus(metrics)
 		prometheus.Query(`up{job=~"juju_(trainer|jobset).*"} == 1`, 6)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/tests/harness"
 )
@@ -50,6 +51,10 @@ func TestDrift(t *testing.T) {
 
 	owned := w.Owned()
 	owned[kube.CRD.Ref("", "paddlejobs.kubeflow.org")] = nil
+	report := components.App{Name: w.App.Name, Model: w.Model.Name}.ReportRef()
+	w.K("delete", "configmap", report.Name)
+	w.AwaitRepair(report)
+	delete(owned, report)
 	for _, ref := range owned.DeletionOrder() {
 		t.Run("deleted "+ref.Kind.Name+" "+ref.Name, func(t *testing.T) {
 			w := w.In(t)

@@ -142,7 +142,7 @@ func borrow(w *harness.World) {
 func likeTheOthers(w *harness.World) {
 	for _, id := range []string{"kueue", "appwrapper", "manager"} {
 		w.K("get", "authorizationpolicies", "-l", "app.kubernetes.io/component="+id, "-o=jsonpath={.items[0].metadata.name}")
-		require.Equal(w.T, "ambient training", w.K("get", controller(w, id), `-o=jsonpath={.spec.template.metadata.labels.istio\.io/dataplane-mode} {.spec.template.spec.tolerations[0].key}`))
+		require.Equal(w.T, "ambient training", w.K("get", controller(w, id), `-o=jsonpath={.spec.template.metadata.labels.istio\.io/dataplane-mode} {.spec.template.spec.tolerations[?(@.key=="training")].key}`))
 	}
 }
 
