@@ -85,7 +85,7 @@ groups:
         annotations:
           summary: Most TrainJobs and JobSets fail
           description: Five or more failed in the last hour, and fewer succeeded. Run list-jobs with state=failed.
-  # tests/e2e/queues and tests/e2e/fleet cause these.
+  # tests/e2e/queues and tests/e2e/usage cause these.
   - name: queues
     rules:
       # The manager also knows of jobs that are set aside, or that hold quota and do not run. Kueue's figures cover users' own queues.

@@ -14,10 +14,7 @@ func TestMain(m *testing.M) {
 	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes, sandbox.NeedPrometheus, sandbox.NeedReleases)
 }
 
-const (
-	h100, l4            = fleet.H100, fleet.L4
-	teamA, teamB, teamC = fleet.TeamA, fleet.TeamB, fleet.TeamC
-)
+const teamA = fleet.TeamA
 
 func newFleet(t *testing.T) fleet.Fleet {
 	w := harness.NewSlim(t).WithJujuExec()
@@ -31,12 +28,4 @@ func deploy(f fleet.Fleet, options ...string) {
 	f.AtRest()
 	// Kueue's finalizers would keep its CRDs.
 	f.T.Cleanup(func() { f.OK(f.App.Remove(f.Ctx)) })
-}
-
-// TestMetrics takes minutes, so that GPU-hours can be compared to 2%.
-func TestMetrics(t *testing.T) {
-	f := newFleet(t)
-	deploy(f, "job-kinds=pytorchjob", "kueue=true")
-	defer f.Clear()
-	testMetrics(f)
 }

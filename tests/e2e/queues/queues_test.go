@@ -162,7 +162,7 @@ func observeQueues(w *harness.World) {
 	queries := 0
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			// Those of the recording rules need GPUs, and are in tests/e2e/fleet.
+			// Those of the recording rules need GPUs, and are in tests/e2e/usage.
 			if strings.Contains(target.Expr, "(kueue_") {
 				prometheus.Query(target.Expr, 1)
 				queries++

@@ -1,9 +1,11 @@
-package fleet_test
+// Package usage_test compares the recorded GPU-hours with what jobs have held.
+package usage_test
 
 import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -11,10 +13,30 @@ import (
 
 	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedNodes, sandbox.NeedPrometheus)
+}
+
+const (
+	h100, l4            = fleet.H100, fleet.L4
+	teamA, teamB, teamC = fleet.TeamA, fleet.TeamB, fleet.TeamC
 )
 
 // Three jobs hold GPUs for known times, during which Kueue is restarted, and another queue stalls.
-func testMetrics(f fleet.Fleet) {
+// It takes minutes, so that GPU-hours can be compared to 2%.
+func TestGPUHours(t *testing.T) {
+	w := harness.NewSlim(t).WithJujuExec()
+	w.NeedTrainer()
+	w.Load(sandbox.ImageKueue)
+	f := fleet.New(w)
+	f.Deploy(harness.AppName, "job-kinds=pytorchjob", "kueue=true")
+	f.AtRest()
+	// Kueue's finalizers would keep its CRDs.
+	defer func() { f.OK(f.App.Remove(f.Ctx)) }()
+	defer f.Clear()
 	f.Configure("", fleet.Entry("typed", teamA+","+teamB, fleet.ByType(16, 8)), fleet.Entry("stalled", teamC, "8"))
 	prometheus := f.StartPrometheus(f.Relate("metrics-endpoint", "prometheus"))
 	prometheus.Query(`kueue_cluster_queue_nominal_quota{cluster_queue="typed"}`, 1)
