@@ -89,6 +89,9 @@ func (s *supervisor) Start(ctx context.Context) error {
 		settings, err := readSettings(secrets.Get(ref.Namespace + "/" + ref.Name))
 		if err != nil {
 			s.env.Log.Error(err, "The settings stay as they were.")
+			if last := s.env.Settings(); last != nil {
+				s.env.SetSettings(&control.Settings{Settings: last.Settings, Digest: last.Digest})
+			}
 			continue
 		}
 		s.apply(ctx, group, settings)
@@ -100,7 +103,7 @@ func readSettings(secret *corev1.Secret) (*control.Settings, error) {
 		return nil, errors.New("the Secret with the settings was deleted")
 	}
 	data := secret.Data[api.SettingsKey]
-	settings := &control.Settings{Digest: api.Digest(data)}
+	settings := &control.Settings{Digest: api.Digest(data), Secret: secret.UID}
 	if err := json.Unmarshal(data, &settings.Settings); err != nil {
 		return nil, fmt.Errorf("cannot read Secret %s: %w", secret.Name, err)
 	}

@@ -46,6 +46,8 @@ var (
 	pemBlock = regexp.MustCompile(`(?s)-----BEGIN.*?-----END`)
 	caBundle = regexp.MustCompile(`caBundle: \S+`)
 	ownerUID = regexp.MustCompile(`uid: [0-9a-f-]{36}`)
+	// The manager's settings have the model's name.
+	settingsDigest = regexp.MustCompile(`"settings":"[0-9a-f]+"`)
 	// The names of the pods' files and of the probe end in a digest of key material, or of the model's name.
 	nameDigest = regexp.MustCompile(`(-files|charm-probe)-[0-9a-f]{8,}`)
 )
@@ -99,6 +101,9 @@ func normalise(kind kube.Kind, object unstructured.Unstructured, ignore [][]stri
 			data[key] = countCertificates(value)
 		}
 		content["data"] = data
+	// The manager's program is too long to compare as YAML.
+	case content["binaryData"] != nil:
+		content["binaryData"] = kube.Digest(fmt.Sprint(content["binaryData"]))
 	// Kubernetes fills these in when it gets to it.
 	case content["aggregationRule"] != nil:
 		delete(content, "rules")
@@ -107,6 +112,7 @@ func normalise(kind kube.Kind, object unstructured.Unstructured, ignore [][]stri
 	text = caBundle.ReplaceAllStringFunc(text, func(line string) string {
 		return "caBundle: " + countCertificates(strings.TrimPrefix(line, "caBundle: "))
 	})
+	text = settingsDigest.ReplaceAllString(text, "settings")
 	return fmt.Sprintf("%sappliedBy: %v\n", ownerUID.ReplaceAllString(text, "uid"), appliers)
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -55,6 +56,8 @@ type Env struct {
 type Settings struct {
 	api.Settings
 	Digest string
+	// Secret is the UID of theirs, which owns the report. It is empty while that is missing.
+	Secret types.UID
 }
 
 // Runs reports whether the charm's own controllers run a kind of job in a namespace.

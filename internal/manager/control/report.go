@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/training-operator/internal/kube"
@@ -83,7 +84,7 @@ func (r *Report) encode(settings *Settings) ([]byte, error) {
 
 func (r *Report) reconcile(ctx context.Context, _ string) (time.Time, error) {
 	settings := r.env.Settings()
-	if settings == nil {
+	if settings == nil || settings.Secret == "" {
 		return time.Time{}, nil
 	}
 	text, err := r.encode(settings)
@@ -97,6 +98,8 @@ func (r *Report) reconcile(ctx context.Context, _ string) (time.Time, error) {
 	content.SetNamespace(ref.Namespace)
 	content.SetName(ref.Name)
 	content.SetLabels(settings.Labels)
+	// Juju's own clean-up knows only what hooks have made.
+	content.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: kube.Secret.Name, Name: r.env.App.SettingsRef().Name, UID: settings.Secret}})
 	object, err := kube.NewObject(ref.Kind, content)
 	if err != nil {
 		return time.Time{}, err

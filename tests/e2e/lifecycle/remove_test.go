@@ -48,6 +48,9 @@ func TestRemovalWithoutRights(t *testing.T) {
 	require.NoError(t, w.App.SetRights(w.Ctx, false))
 	w.OK(w.App.Remove(w.Ctx))
 	require.Contains(t, w.Logged(), "left the webhooks")
+	w.Until("the manager's report has followed its owner", func() error {
+		return harness.Want(!w.Exists(kube.ConfigMap.Ref(w.Model.Name, w.App.Name+"-manager-report")))
+	})
 	for ref := range w.Owned() {
 		require.Contains(t, []kube.Kind{kube.Policy, kube.PolicyBinding}, ref.Kind, "Juju's own clean-up takes the webhooks along with the pods, but no admission policy")
 	}

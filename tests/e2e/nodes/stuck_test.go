@@ -49,8 +49,9 @@ func paste(w *harness.World, text string) {
 // These jobs do not get done, though no pod's status shows a fault. All are submitted first, as some take seconds to tell.
 func testStuck(t *testing.T, w *harness.World) {
 	w.AddNodes(3, h100)
-	// It would have the overdue job failed at once.
+	// The manager would have the overdue job failed at once, and the watcher would bring it back.
 	w.Set("watcher=false")
+	w.K("scale", "deployment", w.Manager().Name, "--replicas=0")
 	t.Cleanup(func() { w.Set("watcher=true"); w.AtRest() })
 
 	sidecar := submit(w, w.Jobs, w.NewJob("pytorchjob", harness.Pod(func(pod *corev1.PodSpec) {
@@ -102,7 +103,7 @@ func testConvertQueued(t *testing.T, w *harness.World) {
 	result := w.Run("convert-job", j.params())
 	require.Equal(t, "true", result.Get("checked"))
 	require.NotContains(t, result.Get("manifest"), "kueue.x-k8s.io/")
-	require.Contains(t, result.Get("not-converted"), "Worker.template.spec.terminationGracePeriodSeconds")
+	require.Contains(t, result.Get("manifest"), "terminationGracePeriodSeconds: 5")
 
 	// Trainer starts a process for each GPU, though it does not know their name.
 	named := submit(w, w.Jobs, w.GPUJob("pytorchjob", 2, 1, harness.Suspended(), harness.Container(func(c *corev1.Container) {

@@ -29,8 +29,8 @@ func diagnose(t *testing.T, w *harness.World) {
 		old := operator.Pod()
 		var result standin.ActionResult
 		require.Empty(t, w.UnderTraffic("pytorchjob", func() { result = w.Run("restart", nil) }).Failed)
-		require.NotEqual(t, old.Name, result.Get("pods"))
-		require.Equal(t, operator.Pod().Name, result.Get("pods"))
+		require.NotContains(t, result.Get("pods"), old.Name)
+		require.Equal(t, operator.Pod().Name+", "+w.Manager().Pod().Name, result.Get("pods"))
 		w.Quiet()
 	}
 	for _, c := range []struct {
