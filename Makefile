@@ -28,25 +28,42 @@ GOVULNCHECK = $(TOOLS)/golang.org/x/vuln/cmd/govulncheck@v1.1.4/govulncheck
 gotest = $(GOTESTSUM) --format pkgname --format-hide-empty-pkg --jsonfile dist/tests/$(1).json -- -vet=off -timeout 60m
 
 # Each boots a cluster, and the longest go first. Four keep two cores busy; with more, controllers miss their time-outs.
-LONGEST = $(addprefix ./tests/,manager e2e/operate e2e/lifecycle e2e/integrate e2e/fleet e2e/queues e2e/nodes faults e2e/jobs e2e/health integration)
+LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/lifecycle e2e/integrate e2e/operate e2e/nodes e2e/jobs e2e/fleet faults integration e2e/health)
 CLUSTERS ?= 4
 # These tests replace many pods under traffic, and need the cores to do so within their grace period.
-ALONE = TestRefreshFromTheFirstFormatAndBack|TestRotateEveryCAUnderTraffic
+ALONE = TestRefreshFromTheFirstFormatAndBack TestRotateEveryCAUnderTraffic
 # These run only with `make test-all`, which keeps `make test` under 20 minutes on two cores.
-NIGHTLY = TestMetrics$$
-test-all e2e: NIGHTLY = ^$$
+NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher$$ TestWatcherFaults TestRandomWalk TestIsolated \
+	TestADemandingCluster TestEveryKindOfImageRunsOneOperator TestAnyNamesWork TestGeneratedJobsLeaveTheControllersRunning \
+	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
+	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestRollingBackToThePythonCharmAndOnAgain TestAComponentIsOnlyADirectory \
+	TestAnExpiringCertificateFiresAnAlert TestMetricsOfRealFaults TestLogsFromOtherImages TestWhatHoldsForV1HoldsHere \
+	TestPackedCharm TestLife$$ $(ALONE)
+space = $() $()
+either = '$(subst $(space),|,$(strip $(1)))'
 
+# $(call on_clusters,PACKAGES,SKIPPED)
 define on_clusters
 	$(SANDBOX) setup all
-	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,clusters) -count=1 -p $(CLUSTERS) -skip '$(ALONE)|$(NIGHTLY)' $(LONGEST) $(1)
-	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run '$(ALONE)' -skip '$(NIGHTLY)' ./tests/e2e/lifecycle ./tests/e2e/queues
+	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,clusters) -count=1 -p $(CLUSTERS) -skip $(call either,$(2)) $(LONGEST) $(1)
+endef
+
+alone = SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run $(call either,$(ALONE)) ./tests/e2e/lifecycle ./tests/e2e/queues
+
+define slowest
+	@echo 'The ten slowest tests:'
+	@cat $(patsubst %,dist/tests/%.json,$(1)) | $(GOTESTSUM) tool slowest --num 10
 endef
 
 # The last three tiers share one run, in which the short packages fill the gaps.
-test test-all: unit charm ## Run every tier, and print the ten slowest tests
-	$(call on_clusters,./tests/...)
-	@echo 'The ten slowest tests:'
-	@cat dist/tests/unit.json dist/tests/clusters.json dist/tests/alone.json | $(GOTESTSUM) tool slowest --num 10
+test: unit charm ## Run every tier but for the nightly tests, and print the ten slowest
+	$(call on_clusters,./tests/...,$(NIGHTLY))
+	$(call slowest,unit clusters)
+
+test-all: unit charm ## Run every test
+	$(call on_clusters,./tests/...,$(ALONE))
+	$(alone)
+	$(call slowest,unit clusters alone)
 
 unit: $(GOTESTSUM) ## Run the tests that need no cluster
 	$(call gotest,unit) $(if $(CI),-race) ./charm/... ./internal/... ./manager/... ./manifests/... ./tests/harness
@@ -59,7 +76,8 @@ manager: $(GOTESTSUM) charm ## Run the manager in the test's process, beside Kue
 	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,manager) -count=1 ./tests/manager
 
 e2e: $(GOTESTSUM) charm ## Run the packed charm on a real node
-	$(call on_clusters,$(addprefix ./tests/,e2e/... juju packaging sandbox standin))
+	$(call on_clusters,$(addprefix ./tests/,e2e/... juju packaging sandbox standin),$(ALONE))
+	$(alone)
 
 $(GOTESTSUM) $(GOLANGCI_LINT) $(ACTIONLINT) $(GOVULNCHECK):
 	CGO_ENABLED=0 GOBIN=$(@D) go install -trimpath $(patsubst $(TOOLS)/%,%,$(@D))

@@ -25,7 +25,7 @@ func TestObserver(t *testing.T) {
 	var expected []snapshot.Lookup
 	shared.inSession(func(_ context.Context, s *hook.Session) {
 		o = &observe.Observer{Client: harness.Must(s.Connect()), App: s.App(), Registry: s.Registry, Catalog: s.Catalog}
-		expected = plan.Expected(plan.Desired{App: s.App(), Registry: s.Registry, Catalog: s.Catalog, Config: s.Config}, false)
+		expected = plan.Expected(plan.Desired{App: s.App(), Registry: s.Registry, Catalog: s.Catalog, Config: s.Config})
 	})
 	read := func() *snapshot.Snapshot { return harness.Must(o.Snapshot(shared.Ctx, expected)) }
 
