@@ -57,7 +57,7 @@ func TestActiveMeansThatJobsRun(t *testing.T) {
 
 	run("a stored job that crashes the controller", func(t *testing.T, w *harness.World) {
 		storeUnchecked(w, w.Example("paddlejob", "Worker:", "Master:", "  paddleReplicaSpecs:", "  elasticPolicy: {}\n  paddleReplicaSpecs:"))
-		w.K("wait", "pods", "-l", "control-plane", "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}", "--timeout=60s")
+		w.K("wait", "pods", "-l", "app.kubernetes.io/component=operator", "--for=jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}", "--timeout=60s")
 		seen := statusesDuring(w, func() {
 			for range 4 {
 				w.Hook()

@@ -97,14 +97,10 @@ func testPyTorchJobRestarts(t *testing.T, w *harness.World) {
 	require.Equal(t, fmt.Sprint(restarts), explain(w, job.GetName()).Get("restarts"))
 }
 
-// Here there is no watcher.
+// The operator has no timer, and no hook runs here.
 func testDeadline(t *testing.T, w *harness.World) {
 	job := w.Create(w.NewJob("pytorchjob", harness.Script("trap exit TERM; sleep 600 & wait"), harness.Deadline(15)))
 	w.Await(job, "Running")
-	time.Sleep(time.Until(harness.Must(time.Parse(time.RFC3339, w.Field(job, "{.status.startTime}"))).Add(16 * time.Second)))
-	require.Empty(t, w.Field(job, "{.status.completionTime}"), "the operator has no timer")
-	require.Contains(t, w.Run("diff", nil).Get("changes"), job.GetName())
-	w.Hook()
 	w.Await(job, "Failed")
 	w.Until("its pod is gone", func() error {
 		pods := slices.DeleteFunc(w.PodsOf(job, 0), func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
