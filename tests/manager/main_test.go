@@ -58,6 +58,7 @@ func TestManager(t *testing.T) {
 		{"obstacles", testObstacles},
 		{"terminating", testTerminating},
 		{"protected-type", testProtectedType},
+		{"order", testOrderIsKept},
 		{"judged-again", testJudgedAgain},
 		{"devices", testDevices},
 		{"tolerations", testTolerationsAndAffinity},

@@ -74,3 +74,14 @@ func testJudgedAgain(f rig) {
 	f.Set("placement=example.com/rak")
 	f.says("lack the label example.com/rak of placement")
 }
+
+// Jobs that are set aside come back one by one, so that none overtakes a job that Kueue has passed over.
+func testOrderIsKept(f rig) {
+	f.Configure(inRacks, fleet.Entry("q", teamA, "{"+l4+": 16}"))
+	running := f.Start(teamA, 2, 8)
+	high := f.Queue(teamA, 2, 8, fleet.Priority("high"))
+	for _, next := range []*fleet.Job{high, f.Send("trainjob", teamA, 2, 8).Queued(), f.Queue(teamA, 2, 8)} {
+		running.Remove()
+		running = next.Runs(2)
+	}
+}

@@ -183,7 +183,9 @@ func (l *line) placeOf(e *entry) *place {
 	if !isStarting || e.protected || e.moving {
 		isFirst = l.wait(p)
 	}
-	if e.inactive && !canStart && !isFirst && !p.urgent {
+	// Kueue would try a released job at once, and one that it has passed over only a second later.
+	followsStart := slices.ContainsFunc(l.wanted(e), func(own *quota) bool { return l.starting[own] > 0 })
+	if e.inactive && !canStart && (followsStart || !isFirst && !p.urgent) {
 		// It would only be set aside again, so a long queue costs few writes.
 		p.SetAside = "The job is set aside until it fits, or is the first in its queue."
 		return p

@@ -101,8 +101,7 @@ func TestAJobThatWasSetAsideComesBackUnderABacklog(t *testing.T) {
 func TestNoJobIsReleasedAheadOfOneThatKueueIsAboutToRetry(t *testing.T) {
 	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}")
 	s.Waiting("a", "first", role("node", 1, gpus(8)))
-	s.Waiting("a", "second", role("node", 1, gpus(8)))
-	setAside(s.Waiting("a", "third", role("node", 1, gpus(8))))
+	setAside(s.Waiting("a", "second", role("node", 1, gpus(8))))
 	require.Empty(t, turns(s))
 }
 
