@@ -38,7 +38,7 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
 	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestRollingBackToThePythonCharmAndOnAgain TestAComponentIsOnlyADirectory \
 	TestAnExpiringCertificateFiresAnAlert TestMetricsOfRealFaults TestLogsFromOtherImages TestWhatHoldsForV1HoldsHere \
-	TestPackedCharm TestLife$$ $(ALONE)
+	TestTheManagerTakesOver/(tampered|new-program) TestToolFailsIn TestPackedCharm TestLife$$ $(ALONE)
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'
 

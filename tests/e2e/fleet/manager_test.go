@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -145,8 +144,14 @@ func testTamperedProgram(f fleet.Fleet) {
 		harness.Must(configMaps.Create(f.Ctx, part, metav1.CreateOptions{}))
 	}
 	// The kubelet keeps an immutable ConfigMap for as long as a pod uses it.
-	f.K("scale", "deployment", f.Manager().Name, "--replicas=0")
-	f.Drained()
+	stop := func() {
+		f.K("scale", "deployment", f.Manager().Name, "--replicas=0")
+		f.Until("the manager has no pod", func() error {
+			pods := f.K("get", "pods", "-l=app.kubernetes.io/component=manager", "-o=name")
+			return harness.Want(pods == "", pods)
+		})
+	}
+	stop()
 	f.K("scale", "deployment", f.Manager().Name, "--replicas=1")
 	f.Until("the pod refuses the program", func() error {
 		log, _ := f.TryK("logs", "deployment/"+f.Manager().Name)
@@ -156,8 +161,7 @@ func testTamperedProgram(f fleet.Fleet) {
 	prometheus.Query(`ALERTS{alertname="KubeflowServiceDown", job="juju_manager"}`, 1)
 	require.Contains(f.T, f.TryRun("diagnose", nil).Failure, "the manager crashed")
 	require.Contains(f.T, f.TryRun("diagnose", nil).Failure, "jobs for a queue are refused")
-	// That keeps the wait for the kubelet's back-off short.
-	time.Sleep(time.Second)
+	stop()
 	f.Hook()
 	f.Active()
 }
