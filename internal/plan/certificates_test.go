@@ -20,7 +20,6 @@ const day = 24 * time.Hour
 
 var (
 	newBundle = []string{"updated Secret webhook-cert", "updated ValidatingWebhookConfiguration " + webhooks.Name}
-	newLeaf   = []string{"updated Secret webhook-cert", "updated Deployment training-operator"}
 )
 
 func (c *cluster) store() pki.Store { return decode[corev1.Secret](c.t, c.objects[secret]).Data }

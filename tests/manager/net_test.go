@@ -99,7 +99,7 @@ func testMisplaced(f rig) {
 }
 
 func testObstacles(f rig) {
-	f.twoNodes("node")
+	f.twoNodes()
 	f.Put(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: profile, namespace: team-a}, spec: {hard: {requests.nvidia.com/gpu: 8}}}`)
 	f.K("-n", teamA, "wait", "resourcequota/profile", "--for=jsonpath={.status.used}")
 	defer f.K("-n", teamA, "delete", "resourcequota", "profile", "--ignore-not-found")
@@ -150,7 +150,7 @@ func testElastic(f rig) {
 }
 
 func testTerminating(f rig) {
-	f.twoNodes("node")
+	f.twoNodes()
 	f.occupy(f.NodesIn("rack-3")[0], 1)
 	slow := f.Start(teamA, 1, 8, shaped(func(pod *corev1.PodSpec) { pod.TerminationGracePeriodSeconds = new(int64(600)) }))
 	pod := slow.Pods[0]

@@ -52,7 +52,7 @@ func testBackfill(f rig) {
 }
 
 func testJudgedAgain(f rig) {
-	f.twoNodes("node")
+	f.twoNodes()
 	limit := func(gpus int) {
 		f.Put(fmt.Sprintf(`{apiVersion: v1, kind: LimitRange, metadata: {name: limits, namespace: team-a}, spec: {limits: [{type: Container, max: {nvidia.com/gpu: %d}}]}}`, gpus))
 	}

@@ -16,9 +16,9 @@ import (
 	"example.com/training-operator/tests/sandbox"
 )
 
-// twoNodes gives team A the two L4 nodes, and returns them.
-func (f rig) twoNodes(placement string, more ...string) []string {
-	f.Configure(placement, fleet.Entry("q", teamA, "{"+l4+": 16}", more...))
+// twoNodes gives team A the two L4 nodes, with placement, and returns them.
+func (f rig) twoNodes() []string {
+	f.Configure("node", fleet.Entry("q", teamA, "{"+l4+": 16}"))
 	return f.NodesIn("rack-3")
 }
 
@@ -106,7 +106,7 @@ func nodesOf(j *fleet.Job) (nodes []string) {
 
 // The clock stands still, so none of these jobs can have been placed again.
 func testSchedulerRules(f rig) {
-	nodes := f.twoNodes("node")
+	nodes := f.twoNodes()
 	onHostNetwork := f.Start(teamA, 2, 1, shaped(hostNetwork))
 	require.Equal(f.T, nodes, nodesOf(onHostNetwork))
 	require.Contains(f.T, onHostNetwork.Event("Unpinned"), "host ports")
@@ -180,7 +180,7 @@ func testTolerationsAndAffinity(f rig) {
 
 // Kueue is built against an older Trainer, and rewrites a TrainJob each time that it starts or stops it.
 func testNewerFields(f rig) {
-	f.twoNodes("node")
+	f.twoNodes()
 	patched := shaped(func(pod *corev1.PodSpec) {
 		pod.TerminationGracePeriodSeconds = new(int64(7))
 		pod.SchedulerName = corev1.DefaultSchedulerName

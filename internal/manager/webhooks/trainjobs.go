@@ -1,7 +1,6 @@
 package webhooks
 
 import (
-	"context"
 	"slices"
 )
 
@@ -11,9 +10,8 @@ var newerFields = []string{
 }
 
 // keepNewerFields puts them back.
-func keepNewerFields(_ context.Context, r *review) error {
+func keepNewerFields(r *review) {
 	r.changed = r.old != nil && restore(r.old.Object["spec"], r.object.Object["spec"])
-	return nil
 }
 
 func restore(old, updated any) (changed bool) {

@@ -23,10 +23,10 @@ var openMPI5 = [][2]string{
 }
 
 // completeMPIJob gives them to the launcher's first container, as the operator does its own.
-func completeMPIJob(_ context.Context, r *review) error {
+func completeMPIJob(r *review) {
 	containers := kube.Items(r.object.Object, "spec", "mpiReplicaSpecs", "Launcher", "template", "spec", "containers")
 	if len(containers) == 0 {
-		return nil
+		return
 	}
 	launcher := containers[0]
 	for _, variable := range openMPI5 {
@@ -35,7 +35,6 @@ func completeMPIJob(_ context.Context, r *review) error {
 			r.changed = true
 		}
 	}
-	return nil
 }
 
 // deferResume keeps a v1 job suspended while its old pods stop, since the operator would count them as its failure.

@@ -34,8 +34,8 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 		"/mutate-workload":     h.placeWorkload,
 		"/mutate-pod":          h.unpinPod,
 		"/mutate-event":        calmEvent,
-		"/mutate-trainjob":     keepNewerFields,
-		"/mutate-mpijob":       completeMPIJob,
+		"/mutate-trainjob":     editor(keepNewerFields),
+		"/mutate-mpijob":       editor(completeMPIJob),
 		"/mutate-resume":       h.deferResume,
 		"/validate-runtime":    h.checkRuntime,
 		"/validate-probe":      func(context.Context, *review) error { return nil },
@@ -43,6 +43,14 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 		server.Register(path, &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
 			return h.answer(ctx, request, handle)
 		})})
+	}
+}
+
+// editor makes a handler of one that neither reads the cluster nor fails.
+func editor(edit func(*review)) func(context.Context, *review) error {
+	return func(_ context.Context, r *review) error {
+		edit(r)
+		return nil
 	}
 }
 

@@ -58,6 +58,21 @@ func (n *need) bound(own *quota) int64 {
 	return unbounded
 }
 
+// awaitsPlacement reports whether a waiting job has its quota, so that it may lack room.
+func (b *Backlog) awaitsPlacement(e *entry) bool {
+	if !b.Spec.Places() || e.position == 0 || e.queue.option == nil {
+		return false
+	}
+	_, short := b.fit(e, (*quota).free)
+	return short == nil
+}
+
+// findsNoRoom goes by the nodes, since Kueue's message may be about another flavor that it tried later.
+func (b *Backlog) findsNoRoom(e *entry) bool {
+	_, short := b.fitWhere(e, b.hasRoom, (*quota).free)
+	return short != nil && b.awaitsPlacement(e)
+}
+
 // neverFits says why a job could not start even alone, if that is so.
 func (b *Backlog) neverFits(e *entry) string {
 	q := e.queue

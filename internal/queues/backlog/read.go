@@ -68,7 +68,7 @@ func each[T any](ctx context.Context, client *kube.Client, kind kube.Kind, visit
 func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	b.fleet = newFleet(b.Spec)
 	b.Arrange()
-	needsPods := slices.ContainsFunc(b.ordered, func(e *entry) bool { return b.hasUnknownType(e) || e.lacksRoom() })
+	needsPods := slices.ContainsFunc(b.ordered, func(e *entry) bool { return b.hasUnknownType(e) || e.lacksRoom() || b.awaitsPlacement(e) })
 	needsNodes := needsPods || b.Spec.Places() || slices.ContainsFunc(b.ordered, func(e *entry) bool {
 		return e.waitsInLine() && e.constrained
 	})
@@ -78,7 +78,7 @@ func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	b.fleet = newFleet(b.Spec)
 	err := each(ctx, client, kube.Node, func(n *queues.StoredNode) { b.AddNode(n.Node()) })
 	if err == nil && needsPods {
-		err = kube.Search(ctx, client, kube.Pod, kube.Selector{Labels: queues.PodSetLabel, Fields: queues.LivePods}, func(stored *queues.StoredPod) error {
+		err = kube.Search(ctx, client, kube.Pod, kube.Selector{Fields: queues.LivePods}, func(stored *queues.StoredPod) error {
 			if pod := stored.Pod(); pod != nil {
 				b.AddPod(pod)
 			}

@@ -127,9 +127,12 @@ func (b *Backlog) whyInLine(w *Wait, e *entry) *Wait {
 		own := max(short.best.nominal-short.best.used, 0)
 		return w.say(Quota, "Wait for the holders to end. A smaller job, or one of higher priority, may start sooner.", "the job asks for %s; queue %s has %s of its %s%s free%s",
 			short.asks(short.total), q.name, short.number(own), short.number(short.best.nominal), short.best.ofType(), short.borrowing(short.best.free()-own))
-	case e.lacksRoom():
+	case e.lacksRoom() || b.findsNoRoom(e):
 		w.say(Room, "Wait for room, or add nodes. list-gpus shows what holds them, and the largest job that fits now.",
-			"queue %s has quota for the job, but the nodes have no room for all its pods at once: %s", q.name, e.message)
+			"queue %s has quota for the job, but the nodes have no room for all its pods at once", q.name)
+		if e.lacksRoom() {
+			w.Why += ": " + e.message
+		}
 		if holder := b.fleet.nameTerminating(func(on *node) bool { return b.fleet.mayUse(e.needs[0], on.gpuType) }); holder != "" {
 			w.Why = holder + ". Meanwhile " + w.Why
 		}
