@@ -198,7 +198,8 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	defer t.mu.Unlock()
 	if request.Method != http.MethodGet && !isElection {
 		t.writes++
-		if t.dieAfter != nil && t.dieAfter(request) {
+		// A refused write has changed nothing, and the next manager would die at the same one.
+		if t.dieAfter != nil && err == nil && response.StatusCode < http.StatusBadRequest && t.dieAfter(request) {
 			t.kill()
 		}
 	}
