@@ -54,7 +54,7 @@ func (s *State) obstacleOf(w *queues.Workload, pods []*queues.Pod) *obstacle {
 			return found
 		}
 	}
-	if !isPlaced && !isPartlyPlaced(w, unscheduled) {
+	if !isPlaced && !isPartlyPlaced(w, pods) {
 		return nil
 	}
 	oldest := unscheduled[0]
@@ -96,21 +96,9 @@ func (s *State) misplacement(unscheduled []*queues.Pod) *obstacle {
 }
 
 // isPartlyPlaced is false while none of its GPU pods has a node: it then wastes nothing, and an autoscaler needs to see them.
-func isPartlyPlaced(w *queues.Workload, unscheduled []*queues.Pod) bool {
-	var pods, gpuPods, withoutNode int64
-	for _, p := range w.Spec.PodSets {
-		pods += p.Count
-		if !p.HasGPUs() {
-			continue
-		}
-		gpuPods += p.Count
-		for _, pod := range unscheduled {
-			if pod.PodSet == p.Name {
-				withoutNode++
-			}
-		}
-	}
-	return withoutNode < gpuPods || gpuPods == 0 && int64(len(unscheduled)) < pods
+func isPartlyPlaced(w *queues.Workload, pods []*queues.Pod) bool {
+	hasGPUs := slices.ContainsFunc(w.Spec.PodSets, queues.PodSet.HasGPUs)
+	return slices.ContainsFunc(pods, func(pod *queues.Pod) bool { return pod.Node != "" && (len(pod.GPUs) > 0 || !hasGPUs) })
 }
 
 func sentence(text string) string { return strings.TrimRight(jobs.Clip(text, 400), ". ") + "." }
