@@ -158,8 +158,8 @@ suspend-jobs:
   additionalProperties: false
 resume-jobs:
   description: >-
-    Resumes the jobs that suspend-jobs suspended, and no others, each once its
-    old pods are gone.
+    Resumes the jobs that suspend-jobs suspended, each once its old pods are
+    gone. After Kueue is turned off, it also starts the jobs that were waiting.
   params:
     namespace:
       type: string

@@ -221,10 +221,10 @@ options:
     description: >-
       YAML that maps a queue's name to its `namespaces` (names or patterns), its
       `quota` (GPUs by number or by type), and optionally `borrow`, `weight`,
-      `max-time`, `hold` and `strict`. Jobs in those namespaces wait until the
-      quota has room. A job is suspended, and loses its pods, when it reaches
-      `max-time`, when quota that it borrows is needed, and when it has held GPUs
-      for 5 minutes while one of its pods found no node. Turns Kueue on.
+      `max-time`, `requeue`, `preempt`, `queue-pods`, `hold` and `strict`. Jobs,
+      and other pods with GPUs, wait until the quota has room. A training job is
+      suspended, and loses its pods, when it reaches `max-time`, is preempted, or
+      cannot get a node for each pod. Turns Kueue on.
   gpu-type-label:
     type: string
     default: nvidia.com/gpu.product

@@ -1,5 +1,5 @@
 # Trains a small network on two ranks with DistributedDataParallel, on data that it makes up.
-# It saves a checkpoint at each step. Delete the job, raise STEPS and apply this again: it resumes.
+# It saves a checkpoint every few steps, and when it is stopped. Delete the job, raise STEPS and apply this again: it resumes.
 apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainJob
 metadata:
@@ -13,6 +13,7 @@ spec:
     command: [torchrun, /app/train.py]
     env:
       - {name: STEPS, value: "20"}
+      - {name: SAVE_EVERY, value: "5"}
       - {name: PAUSE_SECONDS, value: "0"}
     resourcesPerNode:
       requests: {cpu: 100m, memory: 512Mi}
@@ -55,8 +56,10 @@ metadata:
 data:
   train.py: |
     import os
+    import signal
     import socket
     import sys
+    import threading
     import time
     import uuid
 
@@ -64,6 +67,7 @@ data:
     import torch.distributed as dist
 
     STEPS, PAUSE = int(os.environ["STEPS"]), float(os.environ["PAUSE_SECONDS"])
+    SAVE_EVERY = int(os.environ["SAVE_EVERY"])
     CHECKPOINT = "/checkpoints/latest.pt"
 
 
@@ -108,6 +112,10 @@ data:
         os.replace(file.name, CHECKPOINT)
 
 
+    # A pod that is stopped gets SIGTERM, and then its terminationGracePeriodSeconds to save.
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     for step in range(done + 1, STEPS + 1):
         # Each rank makes up a batch of its own.
@@ -117,11 +125,17 @@ data:
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        total = loss.detach()
-        dist.all_reduce(total)
+        # The ranks get the signal at different moments, so they agree on the last step.
+        totals = torch.tensor([loss.item(), float(stopping.is_set())], device=device)
+        dist.all_reduce(totals)
+        total, stops = totals.tolist()
         if rank == 0:
-            save(step)
-            print(f"step {step} loss {total.item() / size:.4f}", flush=True)
+            if stops or step % SAVE_EVERY == 0 or step == STEPS:
+                save(step)
+            print(f"step {step} loss {total / size:.4f}", flush=True)
+        if stops:
+            # With 0, the job would count as done.
+            os._exit(128 + signal.SIGTERM)
         time.sleep(PAUSE)
 
     weights = sum(p.sum().item() for p in model.parameters())

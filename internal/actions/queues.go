@@ -22,6 +22,9 @@ import (
 type queueRow struct {
 	queues.Usage   `yaml:",inline"`
 	backlog.Demand `yaml:",inline"`
+	// OtherHolders have GPUs outside its training jobs, and OtherWaiting wait for some.
+	OtherHolders []jobs.Holder `yaml:"other-holders,omitempty"`
+	OtherWaiting []jobs.Holder `yaml:"other-waiting,omitempty"`
 }
 
 type queueList struct {
@@ -41,7 +44,7 @@ func listQueues(ctx context.Context, c *jobs.Cluster, _ struct{}) (*queueList, e
 	} else if len(all) == 0 {
 		return &queueList{Message: "there are no queues; the option queues makes them"}, nil
 	}
-	b, err := c.Backlog(ctx)
+	b, err := c.BacklogWithPods(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -50,12 +53,26 @@ func listQueues(ctx context.Context, c *jobs.Cluster, _ struct{}) (*queueList, e
 	for name, usage := range all {
 		// Kueue does not count those as pending.
 		usage.Waiting += loads[name].SetAside
-		list.Queues[name] = queueRow{usage, b.Demand(name)}
+		b.CorrectUsage(name, &usage)
+		holding, waiting := b.OtherPods(name)
+		list.Queues[name] = queueRow{usage, b.Demand(name), byOwner(ctx, c, holding), byOwner(ctx, c, waiting)}
 		list.Running, list.Waiting = list.Running+usage.Running, list.Waiting+usage.Waiting
 	}
 	unqueued, err := explain.Unqueued(ctx, c, b)
 	list.Unqueued = &unqueued
 	return list, err
+}
+
+func byOwner(ctx context.Context, c *jobs.Cluster, pods []*queues.Pod) []jobs.Holder {
+	holders := jobs.Holders{}
+	for _, pod := range pods {
+		var count gpu.Count
+		for _, held := range pod.GPUs {
+			count.Add(held.Resource, held.Units)
+		}
+		holders[jobs.HolderOf(pod.Namespace, pod.Name, pod.Owner)] += count.Whole
+	}
+	return holders.Largest(ctx, c.Client)
 }
 
 type forecast struct {
@@ -77,7 +94,7 @@ func diffQueues(ctx context.Context, s *hook.Session, value json.RawMessage) (*f
 	if err != nil {
 		return nil, err
 	}
-	b, err := c.Backlog(ctx)
+	b, err := c.BacklogWithPods(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,12 +121,16 @@ func (d *diagnosis) queues(ctx context.Context) error {
 	for _, w := range edited {
 		d.EditedJobs = append(d.EditedJobs, w.Job().String())
 	}
+	spec := d.App().QueueSpec(d.view.Renderer.Config)
 	kinds, err := jobs.Kinds(d.Registry)
 	seen, outside := map[types.UID]bool{}, map[string]int64{}
 	for _, kind := range kinds {
 		err = cmp.Or(err, kind.EachPod(ctx, d.Kube, "", "", func(pod *corev1.Pod) error {
-			if gpus := gpu.OfPod(&pod.Spec).Whole; gpus > 0 && !seen[pod.UID] && pod.Spec.NodeName != "" && !kube.Ended(pod.Status.Phase) && pod.Labels[queues.PodSetLabel] == "" {
-				seen[pod.UID], outside[pod.Namespace] = true, outside[pod.Namespace]+gpus
+			isCounted := pod.Labels[queues.PodSetLabel] != "" || spec.QueueOf(pod.Namespace, false) != nil
+			isLive := pod.Spec.NodeName != "" && !kube.Ended(pod.Status.Phase)
+			if gpus := gpu.OfPod(&pod.Spec).Whole; gpus > 0 && isLive && !isCounted && !seen[pod.UID] {
+				seen[pod.UID] = true
+				outside[pod.Namespace] += gpus
 			}
 			return nil
 		}))

@@ -1,6 +1,8 @@
 package components
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.com/training-operator/internal/config"
 	"example.com/training-operator/internal/queues"
 )
@@ -17,8 +19,9 @@ func (a App) QueueSpec(cfg config.Config) queues.Spec {
 type queueWebhooks struct {
 	// InQueue and InStrictQueue are conditions in CEL. The second is empty if no queue is strict.
 	InQueue, InStrictQueue string
-	// HasCopies is set if Kueue could exceed a quota with a Workload that the manager has not seen.
-	HasCopies bool
+	// GatesPod is true of a pod that must wait in a queue. It is empty if none must.
+	GatesPod                  string
+	HoldAnnotation, HeldLabel string
 }
 
 // QueueWebhooks is nil while there are none.
@@ -27,10 +30,9 @@ func (v view) QueueWebhooks() *queueWebhooks {
 	if len(spec.Queues) == 0 || !v.ServesQueues {
 		return nil
 	}
-	hooks := &queueWebhooks{InQueue: inNamespacesOf(spec)}
+	hooks := &queueWebhooks{InQueue: inNamespacesOf(spec), GatesPod: gatesPod(spec), HoldAnnotation: queues.HoldAnnotation, HeldLabel: queues.HeldLabel}
 	strict := queues.Spec{Exempt: spec.Exempt}
 	for _, q := range spec.Queues {
-		hooks.HasCopies = hooks.HasCopies || spec.HasCopies(&q)
 		if q.Strict {
 			strict.Queues = append(strict.Queues, q)
 		}
@@ -43,4 +45,22 @@ func (v view) QueueWebhooks() *queueWebhooks {
 
 func inNamespacesOf(spec queues.Spec) string {
 	return "request.namespace.matches(" + toJSON(spec.NamespacePattern()) + ") && !(request.namespace in " + toJSON(spec.Exempt) + ")"
+}
+
+func gatesPod(spec queues.Spec) string {
+	gating := queues.Spec{Exempt: spec.Exempt}
+	gpus := sets.New[string]()
+	for _, q := range spec.Queues {
+		if !q.PodsBypass && len(q.GPUs()) > 0 {
+			gating.Queues = append(gating.Queues, q)
+			gpus.Insert(q.GPUs()...)
+		}
+	}
+	if gpus.Len() == 0 {
+		return ""
+	}
+	// A LimitRange may give every container a limit of 0.
+	hasGPUs := "(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, " +
+		toJSON(sets.List(gpus)) + ".exists(name, c.?resources.?limits[?name].orValue('0') != '0'))"
+	return inNamespacesOf(gating) + " && !request.namespace.matches(" + toJSON(queues.SystemNamespaces) + ") && " + hasGPUs
 }

@@ -16,7 +16,6 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/migrate"
 	"example.com/training-operator/internal/plan"
-	"example.com/training-operator/internal/queues"
 )
 
 // maxAttempts bounds how often one hook takes the same step. A CA rotation of
@@ -134,7 +133,9 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 	case plan.Verify:
 		return false, r.verify(ctx, view, step.Component)
 	case plan.ChangeWorkload:
-		return r.changeWorkload(ctx, step.WorkloadChange)
+		return r.release(ctx, step.WorkloadChange.Apply, step.WorkloadChange.Event)
+	case plan.Ungate:
+		return r.release(ctx, step.Ungating.Apply, step.Ungating.Event())
 	default:
 		err = fmt.Errorf("cannot take a step of kind %d", step.Op)
 	}
@@ -152,16 +153,17 @@ func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err erro
 	return err == nil, err
 }
 
-func (r *run) changeWorkload(ctx context.Context, change queues.Change) (changed bool, err error) {
+// release changes a Workload or a pod that the queues have held back.
+func (r *run) release(ctx context.Context, apply func(context.Context, *kube.Client) error, event kube.JobEvent) (changed bool, err error) {
 	// The API server calls Kueue's webhook for a moment after that was deleted.
-	err = kube.Retry(ctx, plan.SettleTime, kube.IsWebhookFailure, func() error { return change.Apply(ctx, r.client) })
+	err = kube.Retry(ctx, plan.SettleTime, kube.IsWebhookFailure, func() error { return apply(ctx, r.client) })
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	if err := r.client.Record(ctx, change.Event); err != nil {
-		r.reporter.Warn(ctx, fmt.Sprintf("%s gets no Event: %v", change.Event.Job.Ref, err))
+	if err := r.client.Record(ctx, event); err != nil {
+		r.reporter.Warn(ctx, fmt.Sprintf("%s gets no Event: %v", event.Job.Ref, err))
 	}
 	return true, nil
 }

@@ -3,6 +3,7 @@ package gpu
 
 import (
 	"regexp"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -38,6 +39,12 @@ func MayBe(resource string, capacity int64) bool {
 
 // IsSlice reports whether a resource counts parts of a GPU, or turns on one.
 func IsSlice(resource string) bool { return Is(resource) && parts.MatchString(resource) }
+
+// IsSlicedType reports whether the nodes of a type offer slices under the name of whole GPUs.
+// NVIDIA's do so with the MIG strategy single, and with time-slicing, and say so only in their product label.
+func IsSlicedType(gpuType string) bool {
+	return strings.Contains(gpuType, "-MIG-") || strings.HasSuffix(gpuType, "-SHARED")
+}
 
 // A Count is a number of GPUs. Slices have no common size, so they are kept apart.
 type Count struct{ Whole, Slices int64 }

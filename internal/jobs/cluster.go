@@ -42,7 +42,18 @@ func (c *Cluster) LoadKinds(registry *components.Registry) (err error) {
 
 // Backlog reads the queues, and their jobs.
 func (c *Cluster) Backlog(ctx context.Context) (*backlog.Backlog, error) {
-	return backlog.Source{Spec: c.App.QueueSpec(c.Config), Owns: c.App.Owns, Now: c.Now()}.Read(ctx, c.Client)
+	return c.source().Read(ctx, c.Client)
+}
+
+// BacklogWithPods reads every pod too.
+func (c *Cluster) BacklogWithPods(ctx context.Context) (*backlog.Backlog, error) {
+	source := c.source()
+	source.WithPods = true
+	return source.Read(ctx, c.Client)
+}
+
+func (c *Cluster) source() backlog.Source {
+	return backlog.Source{Spec: c.App.QueueSpec(c.Config), Owns: c.App.Owns, Now: c.Now()}
 }
 
 func (c *Cluster) options(keep func(*Kind) bool) (names []string) {

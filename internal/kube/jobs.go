@@ -60,8 +60,17 @@ func PointerTo(key string) string { return strings.NewReplacer("~", "~0", "/", "
 
 // JSONPatch is PatchJob with such operations. It fails with a conflict if one does not fit the object.
 func (c *Client) JSONPatch(ctx context.Context, ref Ref, patch []PatchOp) error {
+	return c.jsonPatch(ctx, ref, ref.path(), patch)
+}
+
+// PatchStatus is JSONPatch for the status.
+func (c *Client) PatchStatus(ctx context.Context, ref Ref, patch []PatchOp) error {
+	return c.jsonPatch(ctx, ref, ref.path()+"/status", patch)
+}
+
+func (c *Client) jsonPatch(ctx context.Context, ref Ref, path string, patch []PatchOp) error {
 	_, err := c.doForMeta(ctx, ref, request{
-		action: "patch " + ref.String(), method: http.MethodPatch, path: ref.path(), query: onJob.query(), contentType: string(types.JSONPatchType), body: patch,
+		action: "patch " + ref.String(), method: http.MethodPatch, path: path, query: onJob.query(), contentType: string(types.JSONPatchType), body: patch,
 	})
 	// An invalid result has causes.
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) && (status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0) {

@@ -76,8 +76,10 @@ func (o *Observer) lookUp(ctx context.Context, b *builder, l snapshot.Lookup) (a
 	case snapshot.SetAsideWorkloads:
 		a.Workloads, a.Err = queues.ReadWorkloads(ctx, o.Client, func(w *queues.Workload) bool {
 			stop, _ := w.Stopped()
-			return stop == queues.SetAside || stop == queues.PartlyPlaced
+			return stop.IsTemporary()
 		})
+	case snapshot.GatedPods:
+		a.Pods, a.Err = queues.ReadGatedPods(ctx, o.Client, o.App.Name)
 	}
 	return a
 }

@@ -19,12 +19,12 @@ func (p *planner) checkQueues() {
 	if c == nil || !c.Planned {
 		return
 	}
-	allStrict := len(cfg.Queues) > 0 && !slices.ContainsFunc(cfg.Queues, func(q queues.Queue) bool { return !q.Strict })
+	mayBypass := len(cfg.Queues) == 0 || slices.ContainsFunc(cfg.Queues, func(q queues.Queue) bool { return q.PodsBypass && !q.Strict })
 	var queued []kube.Kind
 	for _, kind := range p.desired.Registry.JobKinds() {
 		if kind.EnabledIn(cfg) && queues.CanQueue(kind.Kind) {
 			queued = append(queued, kind.Kind)
-		} else if kind.EnabledIn(cfg) && !allStrict {
+		} else if kind.EnabledIn(cfg) && mayBypass {
 			p.report(condition.Condition{Reason: condition.KindNotQueued, Component: c.Instance, Kind: kind})
 		}
 	}

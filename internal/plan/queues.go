@@ -35,7 +35,7 @@ func (p *planner) planQueueObjects(managerStopped bool) {
 		p.keepPolicies(queues.ComponentID, "trainer")
 	}
 	objects := p.ownedQueueObjects()
-	if len(objects) > 0 && (p.component(queues.ComponentID) != nil || !managerStopped || !p.planRequeues()) {
+	if len(objects) > 0 && (p.component(queues.ComponentID) != nil || !managerStopped || !p.planReleases()) {
 		for _, ref := range objects {
 			p.wanted[ref] = true
 		}
@@ -50,6 +50,19 @@ func (p *planner) keepPolicies(ids ...string) {
 			p.wanted[ref] = true
 		}
 	}
+}
+
+// planReleases lets go of the jobs and pods that only the manager would have started. It reports whether none is left.
+func (p *planner) planReleases() (done bool) {
+	requeued := p.planRequeues()
+	answer, done := p.askAbout(snapshot.GatedPods, kube.Ref{})
+	for _, pod := range answer.Pods {
+		id := StepID{Ungate, pod.Ref()}
+		ungating := queues.Ungating{Pod: pod, Why: "The pod starts, as its queue is being removed."}
+		p.Steps = append(p.Steps, Step{StepID: id, Stage: Jobs, Verb: kube.Updated, Fields: []string{"spec.schedulingGates"}, Ungating: ungating})
+		done = done && p.history.Failed[id] != nil
+	}
+	return done && requeued
 }
 
 // planRequeues undoes the stops that only the manager would have ended. It reports whether none is left.

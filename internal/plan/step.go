@@ -32,6 +32,8 @@ const (
 	Verify
 	// ChangeWorkload makes WorkloadChange.
 	ChangeWorkload
+	// Ungate applies Ungating.
+	Ungate
 )
 
 // ErrLabelsReturn is the failure of RemoveJujuLabels when Juju's webhook puts them back.
@@ -89,6 +91,7 @@ type Step struct {
 	Inherit        []string
 	Pod            *corev1.Pod
 	WorkloadChange queues.Change
+	Ungating       queues.Ungating
 	// Finalizer is also removed by Delete.
 	Finalizer string
 }

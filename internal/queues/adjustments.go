@@ -1,5 +1,12 @@
 package queues
 
+import (
+	"slices"
+	"strings"
+
+	"example.com/training-operator/internal/resources"
+)
+
 // Adjustments are how Kueue's objects differ from the bare options, for the sake of the present jobs.
 type Adjustments struct {
 	Queues map[string]Adjustment
@@ -11,7 +18,7 @@ type Adjustments struct {
 
 // An Adjustment is one queue's.
 type Adjustment struct {
-	// Unbooked comes off the quota: the queue's jobs use it, and Kueue does not count it here.
+	// Unbooked comes off the quota: the queue's jobs and pods use it, and Kueue does not count it here.
 	Unbooked map[Pool]int64
 	// BorrowLimits divide a cap among types.
 	BorrowLimits map[Pool]int64
@@ -23,3 +30,13 @@ type Adjustment struct {
 
 // A Pool is one type of a resource, or all of a resource that has no types.
 type Pool struct{ Resource, Type string }
+
+func (a Adjustment) describeUnbooked() string {
+	var parts []string
+	for pool, units := range a.Unbooked {
+		amount := resources.Quantity(pool.Resource, units)
+		parts = append(parts, strings.TrimSpace(pool.Resource+": "+amount.String()+" "+pool.Type))
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, "; ")
+}

@@ -21,7 +21,14 @@ const (
 	// SetAside is for a job that waits in line, and that Kueue must not admit yet.
 	SetAside  Stop = "set-aside"
 	Suspended Stop = "suspend-jobs"
+	// OnHold is for a job whose owner has asked for that.
+	OnHold Stop = "hold"
+	// Requeued is for a job that has reached max-time, and gets a new Workload once it has stopped.
+	Requeued Stop = "requeue"
 )
+
+// IsTemporary reports whether the manager ends it by itself.
+func (s Stop) IsTemporary() bool { return s == SetAside || s == PartlyPlaced || s == Requeued }
 
 // Annotations of a Workload.
 const (
@@ -103,6 +110,8 @@ var stopEvents = map[Stop]string{
 	PartlyPlaced: "PartlyPlaced",
 	SetAside:     "SetAside",
 	Suspended:    "SuspendedByAction",
+	OnHold:       "Held",
+	Requeued:     "MaxTimeExceeded",
 }
 
 // StopAnnotations returns all that it has once it is stopped.
@@ -121,11 +130,19 @@ func (w *Workload) StopAnnotations(stop Stop, why string, now time.Time) map[str
 // Stop returns the change that stops it.
 func (w *Workload) Stop(stop Stop, why string, now time.Time) Change {
 	eventType := corev1.EventTypeWarning
-	if stop == SetAside {
+	if stop == SetAside || stop == OnHold {
 		eventType = corev1.EventTypeNormal
 	}
 	change := w.change(eventType, stopEvents[stop], why, kube.Set("/metadata/annotations", w.StopAnnotations(stop, why, now)), kube.Set("/spec/active", false))
 	change.Toggles = w.Active()
+	return change
+}
+
+// Preempt returns the change that stops it for another's sake, and leaves it in line.
+func (w *Workload) Preempt(why string, now time.Time) Change {
+	change := w.Stop(SetAside, why+" The job is queued again, and keeps its turn.", now)
+	change.Event.Type = corev1.EventTypeWarning
+	change.Event.Reason = "Preempted"
 	return change
 }
 

@@ -17,10 +17,8 @@ import (
 
 // Annotations of the charm's ClusterQueues.
 const (
-	// LayoutAnnotation has the queue's LayoutDigest.
-	LayoutAnnotation = kube.Prefix + "layout"
-	// SwitchingAnnotation marks a queue that is held until the jobs that were admitted under its previous names have been counted.
-	SwitchingAnnotation = kube.Prefix + "switching"
+	// unbookedAnnotation says by how much the quota is lowered, while it is.
+	unbookedAnnotation = kube.Prefix + "unbooked"
 	// quotaAnnotation has the quota as the option gives it, which the spec may repeat or reduce.
 	quotaAnnotation = kube.Prefix + "quota"
 )
@@ -41,6 +39,7 @@ type ClusterQueue struct {
 		StopPolicy        string                       `json:"stopPolicy,omitempty"`
 		FairSharing       map[string]resource.Quantity `json:"fairSharing,omitempty"`
 		AdmissionScope    map[string]string            `json:"admissionScope,omitempty"`
+		Checks            *checksStrategy              `json:"admissionChecksStrategy,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		AdmittedWorkloads, PendingWorkloads int
@@ -81,7 +80,13 @@ func (s Spec) clusterQueue(l layout, namespaces []string, a Adjustment) *Cluster
 	cq := &ClusterQueue{header: headerOf(ClusterQueueKind.Ref("", l.Name))}
 	totals, _ := json.Marshal(l.totals())
 	cq.Annotations = map[string]string{quotaAnnotation: string(totals), "kubernetes.io/description": l.describe()}
+	if unbooked := a.describeUnbooked(); unbooked != "" {
+		cq.Annotations[unbookedAnnotation] = unbooked
+	}
 	spec := &cq.Spec
+	if len(l.quotas) > 0 {
+		spec.Checks = &checksStrategy{[]checkRule{{s.CheckName()}}}
+	}
 
 	selected := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: namespaces}
 	if len(namespaces) == 0 {
@@ -98,6 +103,9 @@ func (s Spec) clusterQueue(l layout, namespaces []string, a Adjustment) *Cluster
 	if l.Borrow {
 		spec.CohortName = s.App
 		spec.Preemption.ReclaimWithinCohort = "Any"
+	}
+	if l.Preempt {
+		spec.Preemption.WithinClusterQueue = "LowerPriority"
 	}
 	if l.Hold {
 		spec.StopPolicy = hold
@@ -176,6 +184,9 @@ func (q *ClusterQueue) Borrowing(flavor, name string) (limit *resource.Quantity,
 	return limit, borrowed
 }
 
+// IsLowered reports whether the manager has taken from its quota what Kueue has not booked.
+func (q *ClusterQueue) IsLowered() bool { return q.Annotations[unbookedAnnotation] != "" }
+
 // Observed reports whether Kueue goes by the queue's present spec.
 func (q *ClusterQueue) Observed() bool {
 	active := meta.FindStatusCondition(q.Status.Conditions, "Active")
@@ -204,6 +215,12 @@ func (q *Queue) describe() string {
 	}
 	if q.MaxTime > 0 {
 		parts = append(parts, "max-time: "+q.MaxTime.String())
+	}
+	if q.Requeue > 0 {
+		parts = append(parts, "requeue: "+strconv.Itoa(q.Requeue))
+	}
+	if q.Preempt {
+		parts = append(parts, "a higher priority stops a lower one")
 	}
 	if q.Hold {
 		parts = append(parts, "on hold")

@@ -30,10 +30,11 @@ var (
 	LocalQueueKind    = kind("LocalQueue", "localqueues", true)
 	PriorityClassKind = kind("WorkloadPriorityClass", "workloadpriorityclasses", false)
 	TopologyKind      = kind("Topology", "topologies", false)
+	CheckKind         = kind("AdmissionCheck", "admissionchecks", false)
 	WorkloadKind      = kind("Workload", "workloads", true)
 
-	// Applied are those of which the charm applies objects.
-	Applied = []kube.Kind{TopologyKind, FlavorKind, ClusterQueueKind, LocalQueueKind, PriorityClassKind}
+	// Applied are those of which the charm applies objects, each before those that refer to it.
+	Applied = []kube.Kind{PriorityClassKind, CheckKind, TopologyKind, FlavorKind, ClusterQueueKind, LocalQueueKind}
 )
 
 func kind(name, resource string, namespaced bool) kube.Kind {

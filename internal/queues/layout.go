@@ -77,6 +77,14 @@ func (s Spec) NamespacePattern() string {
 	return "^(" + strings.Join(patterns, "|") + ")$"
 }
 
+// SystemNamespaces matches those of Kubernetes and of the GPU operators. Their pods never wait, and use no team's quota.
+const SystemNamespaces = `^kube-|(^|-)gpu-operator(-|$)|^nvidia-(device-plugin|dra-driver)|^(habana-ai-operator|inteldeviceplugins-system|openshift-amd-gpu)$`
+
+var systemNamespaces = regexp.MustCompile(SystemNamespaces)
+
+// IsSystemNamespace goes by SystemNamespaces.
+func IsSystemNamespace(name string) bool { return systemNamespaces.MatchString(name) }
+
 // Members maps the namespaces that exist to the names of their queues.
 type Members map[string]string
 
@@ -218,9 +226,6 @@ func (s Spec) layouts() map[string]layout {
 	return all
 }
 
-// LayoutDigest changes when a queue's jobs would be admitted under other flavors than before.
-func (s Spec) LayoutDigest(q *Queue) string { return kube.Digest(fmt.Sprint(s.layout(q).groups)) }
-
 // Flavors returns those on which a queue has a quota of each pool. Several hold copies of one quota.
 func (s Spec) Flavors(q *Queue) map[Pool][]string {
 	flavors := map[Pool][]string{}
@@ -244,16 +249,6 @@ func (s Spec) FlavorNames() sets.Set[string] {
 		}
 	}
 	return names
-}
-
-// HasCopies reports whether a queue repeats a quota on several flavors, so that Kueue alone would exceed it.
-func (s Spec) HasCopies(q *Queue) bool {
-	for _, flavors := range s.Flavors(q) {
-		if len(flavors) > 1 {
-			return true
-		}
-	}
-	return false
 }
 
 // pool returns the one that a resource on this flavor counts towards.

@@ -50,7 +50,7 @@ type LocalQueue struct {
 // A PriorityClass is a WorkloadPriorityClass.
 type PriorityClass struct {
 	header
-	Value       int    `json:"value"`
+	Value       int32  `json:"value"`
 	Description string `json:"description"`
 }
 
@@ -60,40 +60,29 @@ const DefaultQueue = "default"
 // UnlimitedQueue takes the jobs of namespaces that have left their queue. No entry can have a name with a dot.
 func (s Spec) UnlimitedQueue() string { return s.App + ".no-quota" }
 
-// Obsolete returns those of the ClusterQueues that no entry has any more.
-func (s Spec) Obsolete(names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return name == s.UnlimitedQueue() || slices.ContainsFunc(s.Queues, func(q Queue) bool { return q.Name == name })
-	})
-}
-
 // Priorities returns the classes that come with the queues.
 func Priorities() []PriorityClass {
-	class := func(name string, value int, description string) PriorityClass {
+	class := func(name string, value int32, description string) PriorityClass {
 		return PriorityClass{headerOf(PriorityClassKind.Ref("", name)), value, description}
 	}
 	return []PriorityClass{
 		class("low", -100, "Starts after jobs that name no priority."),
 		class("normal", 0, "The same as naming no priority."),
 		class("default", 0, "Kueue gives this to jobs that name no priority, so that their pods' own does not count."),
-		class("high", 100, "Starts before other waiting jobs, and stops none."),
+		class("high", 100, "Starts before other waiting jobs. In a queue with preempt, it stops those of lower priority."),
 	}
 }
 
 // An objectSet holds each object once.
 type objectSet map[kube.Ref]metav1.Object
 
-// Objects returns what the manager applies. The queues in switching admit nothing for the moment.
-func (s Spec) Objects(members Members, a Adjustments, switching []string) ([]*unstructured.Unstructured, error) {
+// Objects returns what the manager applies.
+func (s Spec) Objects(members Members, a Adjustments) ([]*unstructured.Unstructured, error) {
 	objects := objectSet{}
 	namespaces := members.byQueue()
 	for name, l := range s.layouts() {
-		cq := s.addQueue(objects, l, namespaces[name], a.Queues[name])
-		cq.Annotations[LayoutAnnotation] = s.LayoutDigest(l.Queue)
-		if slices.Contains(switching, name) {
-			cq.Annotations[SwitchingAnnotation] = "true"
-			cq.Spec.StopPolicy = hold
-		}
+		s.addQueue(objects, l, namespaces[name], a.Queues[name])
+		objects[CheckKind.Ref("", s.CheckName())] = s.check()
 	}
 	if len(a.Unqueued) > 0 {
 		s.addQueue(objects, Spec{App: s.App}.layout(&Queue{Name: s.UnlimitedQueue()}), a.Unqueued, Adjustment{})
@@ -122,9 +111,8 @@ func (s Spec) Objects(members Members, a Adjustments, switching []string) ([]*un
 	return contents, err
 }
 
-func (s Spec) addQueue(objects objectSet, l layout, namespaces []string, a Adjustment) *ClusterQueue {
-	cq := s.clusterQueue(l, namespaces, a)
-	objects[ClusterQueueKind.Ref("", l.Name)] = cq
+func (s Spec) addQueue(objects objectSet, l layout, namespaces []string, a Adjustment) {
+	objects[ClusterQueueKind.Ref("", l.Name)] = s.clusterQueue(l, namespaces, a)
 	for _, g := range l.groups {
 		for _, f := range g.flavors {
 			s.addFlavor(objects, f)
@@ -136,7 +124,6 @@ func (s Spec) addQueue(objects objectSet, l layout, namespaces []string, a Adjus
 		local.Spec.ClusterQueue = l.Name
 		objects[ref] = local
 	}
-	return cq
 }
 
 func (s Spec) addFlavor(objects objectSet, f flavor) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/input"
 )
 
@@ -35,6 +37,12 @@ type Queue struct {
 	Hold       bool               `json:",omitempty"`
 	// Strict refuses the kinds of job that Kueue cannot queue.
 	Strict bool `json:",omitempty"`
+	// Preempt lets a job stop its own queue's jobs of lower priority.
+	Preempt bool `json:",omitempty"`
+	// Requeue is how often a job that reaches MaxTime is queued again.
+	Requeue int `json:",omitempty"`
+	// PodsBypass lets the pods of no queued job start without waiting.
+	PodsBypass bool `json:",omitempty"`
 }
 
 // A TypeQuota is a queue's share of one type of GPU.
@@ -79,6 +87,7 @@ func (q *Queue) read(node yaml.Node) error {
 	readers := map[string]func(yaml.Node) error{
 		"namespaces": q.readNamespaces, "quota": q.readQuota, "borrow": q.readBorrow, "weight": q.readWeight, "max-time": q.readMaxTime,
 		"hold": boolean("hold", &q.Hold), "strict": boolean("strict", &q.Strict),
+		"preempt": boolean("preempt", &q.Preempt), "requeue": q.readRequeue, "queue-pods": q.readQueuePods,
 	}
 	known := slices.Sorted(maps.Keys(readers))
 	keys, fields, err := input.Map(node)
@@ -118,6 +127,8 @@ func (q *Queue) check() error {
 		return errors.New("namespaces names none")
 	case len(named) == 0 || len(named) > maxResources:
 		return fmt.Errorf("quota does not name from 1 to %d resources", maxResources)
+	case q.Requeue > 0 && q.MaxTime == 0:
+		return errors.New("requeue is set without max-time; add max-time, or take requeue out")
 	case len(q.Types) > maxTypedResources || len(slices.Concat(slices.Collect(maps.Values(q.Types))...)) > maxFlavors:
 		return fmt.Errorf("quota has more than %d types, or types for more than %d resources", maxFlavors, maxTypedResources)
 	}
@@ -154,11 +165,8 @@ func (q *Queue) readNamespaces(node yaml.Node) error {
 
 func boolean(key string, value *bool) func(yaml.Node) error {
 	return func(node yaml.Node) error {
-		switch strings.ToLower(strings.TrimSpace(node.Value)) {
-		case "true", "yes", "y", "on":
-			*value = true
-		case "false", "no", "n", "off":
-		default:
+		var valid bool
+		if *value, valid = input.Boolean(node.Value); !valid {
 			return fmt.Errorf("%s is neither true nor false", key)
 		}
 		return nil
@@ -185,6 +193,32 @@ func (q *Queue) readMaxTime(node yaml.Node) (err error) {
 		return fmt.Errorf("max-time is not a duration such as 48h or 7d: %w", err)
 	}
 	return nil
+}
+
+const maxRequeues = 1000
+
+func (q *Queue) readRequeue(node yaml.Node) (err error) {
+	text := strings.ToLower(strings.TrimSpace(node.Value))
+	if slices.Contains([]string{"false", "no", "off", "none"}, text) {
+		return nil
+	}
+	q.Requeue, err = strconv.Atoi(text)
+	if err != nil || q.Requeue < 0 || q.Requeue > maxRequeues {
+		return fmt.Errorf("requeue, %s, is not a count; write how often a job is queued again, from 0 to %d", input.Quote(node.Value), maxRequeues)
+	}
+	return nil
+}
+
+func (q *Queue) readQueuePods(node yaml.Node) error {
+	var queued bool
+	err := boolean("queue-pods", &queued)(node)
+	q.PodsBypass = !queued
+	return err
+}
+
+// GPUs returns the resources of its quota that are GPUs.
+func (q *Queue) GPUs() []string {
+	return slices.DeleteFunc(q.Resources(), func(name string) bool { return !gpu.Is(name) })
 }
 
 // The node labels that placement and gpu-type-label go by unless they say otherwise.

@@ -2,15 +2,17 @@ package queues
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
-	"example.com/training-operator/internal/resources"
 )
 
 // Kueue puts these on the pods of the jobs that it has started.
@@ -30,15 +32,33 @@ const LivePods = "status.phase!=Succeeded,status.phase!=Failed"
 // A Pod is what the queues need to know of one.
 type Pod struct {
 	Namespace, Name string
+	UID             types.UID
+	// Owner is nil unless it has a controller. For a ReplicaSet's pod it is the Deployment, and Revision tells the ReplicaSets apart.
+	Owner    *metav1.OwnerReference
+	Revision string
+	// Gang names its training job, if that is outside the queues.
+	Gang string
+	// Service is set if it runs until it is deleted, as a notebook or a model server does.
+	Service bool
 	// Workload is the Key of its job's, and PodSet its role there. Both are empty outside the queues.
 	Workload, PodSet string
 	// Node is empty until it is scheduled.
 	Node    string
 	Created time.Time
 	// GPUs has its requests of those.
-	GPUs        []Amount
-	Terminating bool
+	GPUs   []Amount
+	Claims []ClaimRef
+	// Evicted is set if it is being stopped by a drain or the like.
+	Terminating, Evicted bool
+	// Replaces is the pod whose GPUs it has taken over.
+	Replaces types.UID
 
+	// These are empty once it is scheduled. Gated is set for any scheduling gate, and Gate for the manager's.
+	Gated        bool
+	Gate         *Gate
+	NodeSelector map[string]string
+	// PreferredNode is the one to which the manager has steered it.
+	PreferredNode string
 	// Pin is the hostname that its node selector names, until it is scheduled.
 	Pin string
 	// Unschedulable has the scheduler's words if that has found no node for it.
@@ -64,20 +84,25 @@ type Amount struct {
 type StoredPod struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		resources.Pod
+		podSpec
 		NodeName, SchedulerName string
-		NodeSelector            map[string]string
+		RestartPolicy           corev1.RestartPolicy
+		SchedulingGates         []corev1.PodSchedulingGate
 	}
 	Status struct {
-		Conditions []struct{ Type, Reason, Message string }
+		Conditions []struct{ Type, Status, Reason, Message string }
 	}
 }
 
-// Pod returns nil for one that has no GPUs and is no queued job's.
+// Pod returns nil for one that has neither GPUs nor claims, and is no queued job's.
 func (p *StoredPod) Pod() *Pod {
 	pod := &Pod{
 		Namespace:   p.Namespace,
 		Name:        p.Name,
+		UID:         p.UID,
+		Service:     p.Spec.RestartPolicy == corev1.RestartPolicyAlways,
+		Claims:      p.Spec.ResourceClaims,
+		Replaces:    types.UID(p.Annotations[replacesAnnotation]),
 		PodSet:      p.Labels[PodSetLabel],
 		Node:        p.Spec.NodeName,
 		Created:     p.CreationTimestamp.Time,
@@ -89,8 +114,13 @@ func (p *StoredPod) Pod() *Pod {
 			pod.GPUs = append(pod.GPUs, Amount{name, units})
 		}
 	}
-	if pod.PodSet == "" && pod.GPUs == nil {
+	if pod.PodSet == "" && pod.GPUs == nil && pod.Claims == nil {
 		return nil
+	}
+	slices.SortFunc(pod.GPUs, func(a, b Amount) int { return strings.Compare(a.Resource, b.Resource) })
+	p.readOwner(pod)
+	for _, c := range p.Status.Conditions {
+		pod.Evicted = pod.Evicted || c.Type == string(corev1.DisruptionTarget) && c.Status == string(corev1.ConditionTrue)
 	}
 	if pod.PodSet != "" {
 		pod.Workload = WorkloadKeyOf(&p.ObjectMeta)
@@ -104,7 +134,36 @@ func (p *StoredPod) Pod() *Pod {
 	return pod
 }
 
+func (p *StoredPod) readOwner(pod *Pod) {
+	pod.Owner = OwnerOf(&p.ObjectMeta)
+	pod.Revision = p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	for _, label := range jobNameLabels {
+		if name := p.Labels[label]; name != "" && pod.PodSet == "" {
+			pod.Gang = name
+		}
+	}
+}
+
+// OwnerOf returns a pod's controller, or nil. It takes a Deployment for the owner of its ReplicaSets' pods.
+func OwnerOf(pod *metav1.ObjectMeta) *metav1.OwnerReference {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller == nil {
+		return nil
+	}
+	owner := &metav1.OwnerReference{APIVersion: controller.APIVersion, Kind: controller.Kind, Name: controller.Name}
+	deployment, isRevision := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if owner.Kind == "ReplicaSet" && isRevision {
+		owner.Kind = "Deployment"
+		owner.Name = deployment
+	}
+	return owner
+}
+
 func (p *StoredPod) readScheduling(pod *Pod) {
+	pod.Gated = len(p.Spec.SchedulingGates) > 0
+	pod.Gate = p.gate()
+	pod.NodeSelector = p.Spec.NodeSelector
+	pod.PreferredNode = p.Annotations[preferredNodeAnnotation]
 	pod.Pin = p.Spec.NodeSelector[NodeLevel]
 	for _, c := range p.Status.Conditions {
 		if c.Type == string(corev1.PodScheduled) && c.Reason == corev1.PodReasonUnschedulable {

@@ -92,6 +92,9 @@ type PodSet struct {
 	// Deadline is the job's activeDeadlineSeconds, or 0.
 	Deadline time.Duration
 
+	// Plain is set if it stands for a gated pod, which Kueue never sees.
+	Plain bool
+
 	// Shape is equal for pod sets that need the same of quotas and nodes.
 	Shape unique.Handle[string]
 
@@ -116,16 +119,18 @@ func (c Constraints) Spec() (spec corev1.PodSpec) {
 // A template is the part of a pod template that a PodSet is made from.
 type template struct {
 	Metadata struct{ Labels, Annotations map[string]string }
-	Spec     struct {
-		resources.Pod
-		NodeSelector map[string]string
-		Affinity     struct {
-			NodeAffinity corev1.NodeAffinity
-			PodAffinity  corev1.PodAffinity
-		}
-		ResourceClaims []ClaimRef
-		Tolerations    []corev1.Toleration
+	Spec     podSpec
+}
+
+type podSpec struct {
+	resources.Pod
+	NodeSelector map[string]string
+	Affinity     struct {
+		NodeAffinity corev1.NodeAffinity
+		PodAffinity  corev1.PodAffinity
 	}
+	ResourceClaims []ClaimRef
+	Tolerations    []corev1.Toleration
 }
 
 // NewPodSet returns the pod set that Kueue would make of a pod template in JSON.

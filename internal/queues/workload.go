@@ -30,6 +30,7 @@ type Workload struct {
 	Status struct {
 		Conditions                          []metav1.Condition
 		Admission                           *Admission
+		AdmissionChecks                     []CheckState
 		AccumulatedPastExecutionTimeSeconds int64
 	}
 }
@@ -106,11 +107,11 @@ func (w *Workload) NotReady() bool { return w.Condition("PodsReady").Status == m
 // Admitted is when it last got quota, if it holds any.
 func (w *Workload) Admitted() time.Time { return w.Condition("QuotaReserved").LastTransitionTime.Time }
 
-// Held returns for how long it has held quota, over all its starts.
+// Held returns for how long it has been admitted, over all its starts. A wait for the manager's check does not count.
 func (w *Workload) Held(now time.Time) time.Duration {
 	held := time.Duration(w.Status.AccumulatedPastExecutionTimeSeconds) * time.Second
-	if w.HoldsQuota() {
-		held += now.Sub(w.Admitted())
+	if admitted := w.Condition("Admitted"); w.HoldsQuota() && admitted.Status == metav1.ConditionTrue {
+		held += now.Sub(admitted.LastTransitionTime.Time)
 	}
 	return held
 }
@@ -130,6 +131,11 @@ func (w *Workload) Job() kube.Job {
 func (w *Workload) IsTrainingJob() bool {
 	kind := w.Job().Kind
 	return slices.Contains([]string{"kubeflow.org", "trainer.kubeflow.org", "workload.codeflare.dev"}, kind.Group) && CanQueue(kind)
+}
+
+// IsPlain reports whether it stands for pods or a batch Job, as it may under someone else's Kueue.
+func (w *Workload) IsPlain() bool {
+	return slices.Contains([]string{"", "apps", "batch"}, w.Job().Kind.Group)
 }
 
 // EditedByCharm reports whether release 0.1.0 wrote to its pod sets what its job does not have.

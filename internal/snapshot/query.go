@@ -48,9 +48,11 @@ const (
 	// RuntimeUsers of the kind of Ref that Kueue has started, or AllRuntimeUsers: Users.
 	RuntimeUsers
 	AllRuntimeUsers
-	// EditedWorkloads that run, and SetAsideWorkloads, which include the partly placed: Workloads.
+	// EditedWorkloads that run, and SetAsideWorkloads, which the manager would queue again: Workloads.
 	EditedWorkloads
 	SetAsideWorkloads
+	// GatedPods wait in the application's queues: Pods.
+	GatedPods
 )
 
 // A Query is a question that not every hook has, or that depends on the options.
@@ -98,6 +100,7 @@ type Answer struct {
 	Live, Next *runtimes.Runtime
 	Users      []runtimes.User
 	Workloads  []*queues.Workload
+	Pods       []*queues.Pod
 }
 
 // An Owner is another installation of a component.

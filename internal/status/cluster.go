@@ -6,7 +6,6 @@ import (
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/juju"
 	"example.com/training-operator/internal/kube"
-	"example.com/training-operator/internal/queues"
 )
 
 // uninstallWarning follows any word of removing someone else's installation.
@@ -58,7 +57,7 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 	case condition.UnfinishedJobs:
 		return note("%d unfinished %s have no controller; add %s to job-kinds to run them", c.Count, c.Kind.Resource, c.Kind.Option)
 	case condition.QueuedJobs:
-		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or remove their label %s, delete their Workloads and set their suspend to false", c.Count, in.Title, queues.NameLabel)
+		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or start them with resume-jobs", c.Count, in.Title)
 	case condition.ExternalLacks:
 		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Missing.Setting, c.Missing.Consequence)
 	case condition.MostNodesLost:

@@ -34,14 +34,15 @@ rules:
   {{- /* What a job's volumes and RuntimeClass demand of a node. */}}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
-  {{- /* It takes Kueue's annotations off a pod that is on another node than was assigned. */}}
+  {{- /* It takes its gate off a pod, and Kueue's annotations off one that is on another node than was assigned. */}}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status, admissionchecks/status], verbs: [patch]}
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, localqueues, resourceflavors, topologies, workloadpriorityclasses]
+    resources: [admissionchecks, clusterqueues, localqueues, resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, create, patch, delete]
   {{- range .QueuedKinds}}
-  - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [get, update]}
+  - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [get, list, watch, update, patch]}
   {{- end}}
   {{- if .Config.Enabled "trainjob"}}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}

@@ -35,9 +35,44 @@ webhooks:
     matchConditions:
       - {name: queued-namespace, expression: {{json $queues.InQueue}}}
       - {name: not-a-controllers-child, expression: {{json (print "!(" $isChild " && " $byController ")")}}}
+  - name: updates.manager.charm.training-operator
+    {{$server}} /mutate-updated-job
+    failurePolicy: Fail
+    sideEffects: None
+    objectSelector: {matchExpressions: [{key: {{json .QueueLabel}}, operator: Exists}]}
+    rules:
+      {{- range .QueuedKinds}}
+      - {apiGroups: [{{json .Group}}], apiVersions: [{{json .Version}}], resources: [{{json .Resource}}], operations: [UPDATE], scope: "*"}
+      {{- else}} []
+      {{- end}}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - name: changes-the-spec-or-a-hold
+        expression: >-
+          !has(object.metadata.deletionTimestamp) && (object.?spec != oldObject.?spec ||
+          object.metadata.?annotations[?{{json $queues.HoldAnnotation}}] != oldObject.metadata.?annotations[?{{json $queues.HoldAnnotation}}] ||
+          object.metadata.?labels[?{{json $queues.HeldLabel}}] != oldObject.metadata.?labels[?{{json $queues.HeldLabel}}]) &&
+          !{{$byController}}
+  {{- with $queues.GatesPod}}
+  # While this one is down, pods start at once. They are counted afterwards.
+  - name: gpu-pods.manager.charm.training-operator
+    {{$server}} /mutate-gpu-pod
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 5
+    objectSelector: {matchExpressions: [{key: kueue.x-k8s.io/podset, operator: DoesNotExist}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - {name: has-gpus-of-a-quota, expression: {{json .}}}
+      # A pod that has its node cannot have a gate.
+      - name: can-wait
+        expression: >-
+          object.spec.?nodeName.orValue('') == '' && !object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
+  {{- end}}
   - name: workloads.manager.charm.training-operator
     {{$server}} /mutate-workload
-    failurePolicy: {{if $queues.HasCopies}}Fail{{else}}Ignore{{end}}
+    failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
     rules:
@@ -119,7 +154,18 @@ webhooks:
           !request.userInfo.username.startsWith({{json (print "system:serviceaccount:" .Model ":")}}) &&
           (object.kind == 'MPIJob' || !({{json .QueueLabel}} in object.metadata.?labels.orValue({})))
   {{- end}}
-  {{- if not (or $queues $keepsFields .V1Kinds)}} []{{end}}
+  - name: grace-period.manager.charm.training-operator
+    {{$server}} /mutate-grace-period
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - name: job-with-a-long-grace-period
+        expression: >-
+          object.spec.?terminationGracePeriodSeconds.orValue(30) > 30 &&
+          ['training.kubeflow.org/job-name', 'jobset.sigs.k8s.io/jobset-name'].exists(label, label in object.metadata.?labels.orValue({}))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -166,6 +212,17 @@ webhooks:
           (object.?spec != oldObject.?spec || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences ||
           object.metadata.?labels[?{{json .QueueLabel}}] != oldObject.metadata.?labels[?{{json .QueueLabel}}])
       - {name: not-a-controller, expression: {{json (print "!((oldObject != null || " $isChild ") && " $byController ")")}}}
+  {{- if .V1Kinds}}
+  - name: scale.manager.charm.training-operator
+    {{$server}} /validate-scale
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      - {apiGroups: [kubeflow.org], apiVersions: [v1], resources: [pytorchjobs/scale, paddlejobs/scale, jaxjobs/scale], operations: [UPDATE], scope: "*"}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - {name: grows, expression: "object.spec.?replicas.orValue(0) > oldObject.spec.?replicas.orValue(0)"}
+  {{- end}}
   {{- with $queues.InStrictQueue}}
   - name: strict.manager.charm.training-operator
     {{$server}} /validate-queued-job

@@ -27,6 +27,8 @@ type TrainingOptions struct {
 	Name string
 	// Ranks is the number of pods, from 2 up.
 	Ranks, Steps int
+	// SaveEvery is 1 if it is zero, so that a test knows which step a killed job resumes from.
+	SaveEvery int
 	// Pause follows each step.
 	Pause time.Duration
 	Edit  func(job *unstructured.Unstructured)
@@ -52,7 +54,7 @@ type Line struct {
 	Text string
 }
 
-// A Step is a line that rank 0 prints, once it has saved the step's checkpoint.
+// A Step is a line that rank 0 prints, after the step's checkpoint if that is due.
 type Step struct {
 	Line
 	N    int
@@ -78,6 +80,7 @@ func (w *World) Train(kind string, o TrainingOptions) *Training {
 		}
 	}
 	replace(o.Steps != 0, "20", `STEPS, value: "%v"`, o.Steps)
+	replace(true, "5", `SAVE_EVERY, value: "%v"`, cmp.Or(o.SaveEvery, 1))
 	replace(o.Pause != 0, "0", `PAUSE_SECONDS, value: "%v"`, o.Pause.Seconds())
 	if kind == "trainjob" {
 		replace(o.Name != "", "train-trainjob", ": %v", o.Name)

@@ -38,6 +38,7 @@ type Type struct {
 	Balance        `yaml:",inline"`
 	// LargestJob is the most pods of the greatest size that would fit now.
 	LargestJob string `yaml:"largest-job"`
+	isSlice    bool
 	largestPod int64
 	suchPods   int
 }
@@ -63,8 +64,10 @@ type Census struct {
 	Types      []*Type      `result:"by-type"`
 	Slices     []*Type      `result:"slices,omitempty"`
 	Namespaces []*Namespace `result:"by-namespace"`
-	Wastes     []Waste      `result:"wastes"`
-	Message    string       `result:"message,omitempty"`
+	// Others are what holds the GPUs under Other.
+	Others  []jobs.Holder `result:"other-holders,omitempty"`
+	Wastes  []Waste       `result:"wastes"`
+	Message string        `result:"message,omitempty"`
 }
 
 const maxWastes = 10
@@ -87,5 +90,7 @@ func Take(ctx context.Context, c *jobs.Cluster, o Options) (*Census, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.close(), nil
+	census := l.close()
+	census.Others = l.others.Largest(ctx, c.Client)
+	return census, nil
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/resources"
 )
 
@@ -31,6 +32,7 @@ type ledger struct {
 	owners map[owner]*holder
 	holds  map[*jobs.Kind]bool
 	wastes []Waste
+	others jobs.Holders
 	// uncounted are the nodes' extended resources that were not taken for GPUs.
 	uncounted sets.Set[string]
 }
@@ -49,11 +51,15 @@ type stock struct {
 type owner struct {
 	kind            *jobs.Kind
 	namespace, name string
+	// controller is set in place of a kind and a name, for a pod of no job.
+	controller kube.Ref
 }
 
 type holder struct {
 	jobs.PodCount
-	holdings []holding
+	// controller is that of one of its pods.
+	controller kube.Ref
+	holdings   []holding
 }
 
 type holding struct {
@@ -70,7 +76,7 @@ func newLedger(c *jobs.Cluster, o Options) (*ledger, error) {
 	}
 	return &ledger{
 		Cluster: c, extra: extra, types: map[[2]string]*Type{}, namespaces: map[[2]string]*Namespace{},
-		nodes: map[string]*node{}, owners: map[owner]*holder{}, holds: map[*jobs.Kind]bool{}, uncounted: sets.New[string](),
+		nodes: map[string]*node{}, owners: map[owner]*holder{}, holds: map[*jobs.Kind]bool{}, uncounted: sets.New[string](), others: jobs.Holders{},
 	}, nil
 }
 
@@ -86,7 +92,7 @@ func (l *ledger) addNode(n *corev1.Node) error {
 		case gpu.Is(resource), !hasKnown && gpu.MayBe(resource, capacity.Value()), slices.ContainsFunc(l.extra, func(extra string) bool { return strings.EqualFold(extra, resource) }):
 			key := [2]string{cmp.Or(n.Labels[l.Config.GPUTypeLabel], resource), resource}
 			if l.types[key] == nil {
-				l.types[key] = &Type{Type: key[0], Resource: resource}
+				l.types[key] = &Type{Type: key[0], Resource: resource, isSlice: gpu.IsSlice(resource) || gpu.IsSlicedType(key[0])}
 			}
 			healthy := n.Status.Allocatable[name]
 			l.types[key].Total += capacity.Value()
@@ -109,8 +115,16 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 			key.kind, key.name = kind, name
 		}
 	}
+	controller := jobs.HolderOf(p.Namespace, p.Name, queues.OwnerOf(&p.ObjectMeta))
+	if key.kind == nil {
+		key.controller = controller
+	}
+	// Most pods of a cluster are neither a job's nor on a GPU.
+	if key.kind == nil && !holdsGPUs(p, on) {
+		return nil
+	}
 	if l.owners[key] == nil {
-		l.owners[key] = &holder{}
+		l.owners[key] = &holder{controller: controller}
 	}
 	h := l.owners[key]
 	h.Add(p, on.down)
@@ -128,6 +142,10 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 		}
 	}
 	return nil
+}
+
+func holdsGPUs(p *corev1.Pod, on *node) bool {
+	return slices.ContainsFunc(on.stocks, func(s stock) bool { return resources.OfPod(&p.Spec)[s.Resource] > 0 })
 }
 
 // stopPatience is longer than most programs take to exit.
@@ -151,7 +169,7 @@ func (l *ledger) noteTerminating(p *corev1.Pod, gpus int64) {
 }
 
 func (l *ledger) addJob(j jobs.Job) error {
-	key := owner{j.Kind, j.Namespace, j.Name}
+	key := owner{kind: j.Kind, namespace: j.Namespace, name: j.Name}
 	h := l.owners[key]
 	if h == nil {
 		return nil
@@ -177,7 +195,7 @@ func (l *ledger) addJob(j jobs.Job) error {
 // book enters what some pods hold under a heading, and returns how many whole GPUs that is.
 func (l *ledger) book(namespace string, h *holder, heading func(*Held) *int64) (gpus int64) {
 	for _, held := range h.holdings {
-		if *heading(&held.Held) += held.amount; gpu.IsSlice(held.Resource) {
+		if *heading(&held.Held) += held.amount; held.isSlice {
 			continue
 		}
 		key := [2]string{namespace, held.Type.Type}
@@ -212,7 +230,7 @@ func (l *ledger) closeNode(name string, n *node) {
 		} else if free == s.largestPod {
 			s.suchPods++
 		}
-		if !gpu.IsSlice(s.Resource) {
+		if !s.isSlice {
 			unavailable += s.unheld - free
 		}
 	}
@@ -227,7 +245,9 @@ func (l *ledger) closeNode(name string, n *node) {
 
 func (l *ledger) close() *Census {
 	for key, h := range l.owners {
-		l.book(key.namespace, h, func(held *Held) *int64 { return &held.Other })
+		if gpus := l.book(key.namespace, h, func(held *Held) *int64 { return &held.Other }); gpus > 0 {
+			l.others[h.controller] += gpus
+		}
 	}
 	for name, n := range l.nodes {
 		l.closeNode(name, n)
@@ -237,7 +257,7 @@ func (l *ledger) close() *Census {
 		if t.LargestJob = "none"; t.largestPod > 0 {
 			t.LargestJob = fmt.Sprintf("%d x %d", t.suchPods, t.largestPod)
 		}
-		if gpu.IsSlice(t.Resource) {
+		if t.isSlice {
 			c.Slices = append(c.Slices, t)
 			continue
 		}

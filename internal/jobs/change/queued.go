@@ -22,8 +22,7 @@ func setQueued(ctx context.Context, c *jobs.Cluster, j jobs.Job, suspend, dryRun
 			return skipError("Kueue has made no Workload for it; see explain-job")
 		}
 		change := w.Resume("An administrator has resumed the job with resume-jobs.")
-		spec := c.App.QueueSpec(c.Config)
-		if q := spec.QueueOf(j.Namespace, false); q != nil && spec.HasCopies(q) {
+		if c.App.QueueSpec(c.Config).QueueOf(j.Namespace, false) != nil {
 			// Only the manager knows when Kueue may admit it.
 			change = w.Stop(queues.SetAside, "An administrator has resumed the job with resume-jobs. It waits for its turn.", c.Now())
 		}
@@ -32,8 +31,7 @@ func setQueued(ctx context.Context, c *jobs.Cluster, j jobs.Job, suspend, dryRun
 			return errRuns
 		case !suspend && stop != queues.Suspended:
 			return skipError("suspend-jobs did not suspend it")
-		// The manager would resume these two by itself.
-		case suspend && !w.Active() && stop != queues.PartlyPlaced && stop != queues.SetAside:
+		case suspend && !w.Active() && !stop.IsTemporary():
 			return skipError("it is suspended already")
 		case suspend:
 			change = w.Stop(queues.Suspended, "An administrator has suspended the job with suspend-jobs. resume-jobs queues it again.", c.Now())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,14 +16,26 @@ import (
 // podsPatience is twice the usual grace period.
 const podsPatience = time.Minute
 
-// Resume resumes those of the jobs that Suspend suspended, each once its old pods
+// Resume resumes the jobs that Suspend suspended, and those that wait for a Kueue that is gone. Each waits until its old pods
 // are gone: one that then ended with an error would count as the job's failure.
 func Resume(ctx context.Context, c *jobs.Cluster, p Params) (*Report, error) {
 	return report(ctx, c, p, "suspended job", "resumed", func(q jobs.Query, r *Report) error {
 		var waiting []jobs.Job
 		var deadline time.Time
+		isGone := sync.OnceValues(func() (bool, error) { return kueueIsGone(ctx, c) })
+		resume := func(j jobs.Job) error {
+			if j.Queue == "" {
+				return setSuspend(ctx, c, j, false, p.DryRun)
+			}
+			if gone, err := isGone(); err != nil {
+				return err
+			} else if gone {
+				return startStranded(ctx, c, j, p.DryRun)
+			}
+			return setSuspend(ctx, c, j, false, p.DryRun)
+		}
 		try := func(j jobs.Job) error {
-			err := setSuspend(ctx, c, j, false, p.DryRun)
+			err := resume(j)
 			if errors.Is(err, errRuns) {
 				return nil
 			} else if errors.Is(err, errOldPod) && (deadline.IsZero() || time.Now().Before(deadline)) {

@@ -41,7 +41,7 @@ func Unqueued(ctx context.Context, c *jobs.Cluster, b *backlog.Backlog) (tally j
 				tally.Add(j.ID(), wait.Why)
 			}
 		// A wrapped job is queued with its AppWrapper.
-		case j.Queue == "" && j.GPUs != gpu.Count{} && !strings.HasPrefix(j.Owner, "AppWrapper "):
+		case j.Queue == "" && j.GPUs != gpu.Count{} && !strings.HasPrefix(j.Owner, "AppWrapper ") && b.QueueOf(j.Namespace) == nil:
 			tally.Add(j.ID(), "it asks for GPUs, and no quota counts them")
 		}
 		return nil

@@ -1,6 +1,7 @@
 package roles
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -65,15 +66,8 @@ func inherit(ctx context.Context, client *kube.Client, namespace string, pod *co
 		named := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.NodeName}}
 		requireNodes(pod, []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{named}}})
 	}
-	for _, volume := range pod.Volumes {
-		if volume.PersistentVolumeClaim == nil {
-			continue
-		}
-		terms, err := nodesOfVolume(ctx, client, volumeClaimKind.Ref(namespace, volume.PersistentVolumeClaim.ClaimName))
-		if kube.IsUnavailable(err) {
-			return err
-		}
-		requireNodes(pod, terms)
+	if err := InheritVolumes(ctx, client, namespace, pod); err != nil {
+		return err
 	}
 	if pod.RuntimeClassName == nil || *pod.RuntimeClassName == "" {
 		return nil
@@ -94,6 +88,28 @@ func inherit(ctx context.Context, client *kube.Client, namespace string, pod *co
 		}
 	}
 	return nil
+}
+
+// InheritVolumes narrows a pod's node affinity to the nodes that can reach its volumes.
+func InheritVolumes(ctx context.Context, client *kube.Client, namespace string, pod *corev1.PodSpec) error {
+	for _, volume := range pod.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		terms, err := nodesOfVolume(ctx, client, volumeClaimKind.Ref(namespace, volume.PersistentVolumeClaim.ClaimName))
+		if kube.IsUnavailable(err) {
+			return err
+		}
+		requireNodes(pod, terms)
+	}
+	return nil
+}
+
+// NodeAffinityOf returns a pod's, which it first makes if there is none.
+func NodeAffinityOf(pod *corev1.PodSpec) *corev1.NodeAffinity {
+	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+	pod.Affinity.NodeAffinity = cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	return pod.Affinity.NodeAffinity
 }
 
 // nodesOfVolume returns nothing for a claim that is not bound yet.
@@ -140,13 +156,7 @@ func requireNodes(pod *corev1.PodSpec, terms []corev1.NodeSelectorTerm) {
 	if len(both) > maxTerms {
 		return
 	}
-	if pod.Affinity == nil {
-		pod.Affinity = &corev1.Affinity{}
-	}
-	if pod.Affinity.NodeAffinity == nil {
-		pod.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: both}
+	NodeAffinityOf(pod).RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: both}
 }
 
 // implies reports whether one term has every requirement of another.

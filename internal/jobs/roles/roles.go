@@ -28,6 +28,9 @@ type Job struct {
 	Roles []*Role
 	// RuntimeResources are what a TrainJob's runtime gives each of its nodes.
 	RuntimeResources corev1.ResourceList
+
+	// nodeResources are the runtime's as it states them, if the job has no resourcesPerNode.
+	nodeResources *corev1.ResourceRequirements
 }
 
 // A Role is one pod template.

@@ -92,6 +92,9 @@ func (j *Job) readTrainJob(ctx context.Context, client *kube.Client) error {
 		actual := role.Template.Spec.DeepCopy()
 		dropNewerFields(&role.Template.Spec, job.Template.Spec.Template.Spec)
 		for i, container := range role.Template.Spec.Containers {
+			if hasRanks && container.Name == node && spec.Trainer.ResourcesPerNode == nil && reflect.DeepEqual(container.Resources, actual.Containers[i].Resources) {
+				j.nodeResources = &container.Resources
+			}
 			if hasRanks && container.Name == node && spec.Trainer.ResourcesPerNode != nil {
 				j.RuntimeResources = resources.Requests(container.Resources)
 				role.Template.Spec.Containers[i].Resources = *spec.Trainer.ResourcesPerNode

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,15 +22,18 @@ type changes struct {
 	live    kube.Inventory
 	applies []kube.Object
 	deletes []kube.Ref
+	// inactiveCheck is the name of the AdmissionCheck, if that must be made active.
+	inactiveCheck string
 	// foreign are users' own, which are left as they are.
 	foreign []kube.Ref
 }
 
-func (c changes) any() bool { return len(c.applies)+len(c.deletes) > 0 }
+func (c changes) any() bool { return len(c.applies)+len(c.deletes) > 0 || c.inactiveCheck != "" }
 
 func (q *quotas) inventory() kube.Inventory {
 	live := kube.Inventory{}
 	list(live, queues.TopologyKind, q.topologies)
+	list(live, queues.CheckKind, q.checks)
 	list(live, queues.FlavorKind, q.flavors)
 	list(live, queues.PriorityClassKind, q.priorities)
 	list(live, queues.ClusterQueueKind, q.clusterQueues)
@@ -55,7 +57,7 @@ func (q *quotas) mayWrite(ref kube.Ref, live *metav1.ObjectMeta) bool {
 
 func (q *quotas) plan(t target, live kube.Inventory) (changes, error) {
 	c := changes{live: live}
-	contents, err := t.spec.Objects(t.members, t.adjustments, t.switching)
+	contents, err := t.spec.Objects(t.members, t.adjustments)
 	if err != nil {
 		return c, err
 	}
@@ -82,8 +84,12 @@ func (q *quotas) plan(t target, live kube.Inventory) (changes, error) {
 			c.applies = append(c.applies, object)
 		}
 	}
+	name := t.spec.CheckName()
+	if check := q.checks.Get(name); wanted[queues.CheckKind.Ref("", name)] && (check == nil || !check.IsActive()) {
+		c.inactiveCheck = name
+	}
 	// Nothing old goes until all that is new is in place.
-	if len(c.applies) > 0 || len(t.switching) > 0 {
+	if len(c.applies) > 0 || t.keepsQueues {
 		return c, nil
 	}
 	for _, ref := range live.DeletionOrder() {
@@ -96,24 +102,16 @@ func (q *quotas) plan(t target, live kube.Inventory) (changes, error) {
 	return c, nil
 }
 
-// write applies a kind at a time, so that a queue is held before a namespace is moved to it.
+// write applies a kind at a time, so that nothing refers to what is not there yet.
 func (q *quotas) write(ctx context.Context, c changes) (err error) {
-	for _, kind := range []kube.Kind{queues.PriorityClassKind, queues.TopologyKind, queues.FlavorKind, queues.ClusterQueueKind, queues.LocalQueueKind} {
-		var group errgroup.Group
-		group.SetLimit(maxConcurrent)
-		for _, object := range c.applies {
-			if object.Kind == kind {
-				group.Go(func() error { return q.applyObject(ctx, object, c.live[object.Ref]) })
-			}
+	for _, kind := range queues.Applied {
+		objects := slices.DeleteFunc(slices.Clone(c.applies), func(object kube.Object) bool { return object.Kind != kind })
+		err = cmp.Or(err, inParallel(objects, func(object kube.Object) error { return q.applyObject(ctx, object, c.live[object.Ref]) }))
+		if kind == queues.CheckKind && c.inactiveCheck != "" {
+			err = cmp.Or(err, queues.ActivateCheck(ctx, q.env.Client, c.inactiveCheck, q.env.Clock.Now()))
 		}
-		err = cmp.Or(err, group.Wait())
 	}
-	var group errgroup.Group
-	group.SetLimit(maxConcurrent)
-	for _, ref := range c.deletes {
-		group.Go(func() error { return q.deleteObject(ctx, ref, c.live[ref]) })
-	}
-	return cmp.Or(err, group.Wait())
+	return cmp.Or(err, inParallel(c.deletes, func(ref kube.Ref) error { return q.deleteObject(ctx, ref, c.live[ref]) }))
 }
 
 func (q *quotas) applyObject(ctx context.Context, object kube.Object, live *metav1.ObjectMeta) error {

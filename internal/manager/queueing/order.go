@@ -3,11 +3,10 @@ package queueing
 import (
 	"context"
 	"errors"
-	"maps"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.com/training-operator/internal/kube"
@@ -19,19 +18,19 @@ import (
 // maxConcurrent bounds the writes that one reconciler has under way.
 const maxConcurrent = 8
 
-// An order sets waiting jobs aside, and gives them back to Kueue when it is their turn.
+// An order sets waiting jobs aside, gives them back to Kueue when it is their turn, and lets jobs and pods start.
 type order struct {
 	*State
 	throttle
 	reviser *reviser
 
 	writesMu sync.Mutex
-	// writes are those that the cache may not show yet, by their Workload's Key.
-	writes map[string]write
+	// writes are those that the cache may not show yet.
+	writes []write
 }
 
 type write struct {
-	before  *queues.Workload
+	isShown func() bool
 	expires time.Time
 }
 
@@ -39,7 +38,7 @@ type write struct {
 const writeTime = 10 * time.Second
 
 func newOrder(s *State) *order {
-	return &order{State: s, reviser: newReviser(s), writes: map[string]write{}}
+	return &order{State: s, reviser: newReviser(s)}
 }
 
 func (o *order) reconciler() control.Reconciler {
@@ -57,6 +56,7 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 		return o.env.Clock.Now().Add(time.Second), nil
 	}
 	v := o.pin()
+	admitErr := o.admit(ctx, v)
 	err := o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.holdBack(ctx, turn, w) })
 	if err == nil {
 		err = o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.move(ctx, turn, w) })
@@ -70,14 +70,11 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 		o.pinned = false
 		o.mu.Unlock()
 	}
-	return control.Earlier(v.due, again), errors.Join(err, reviseErr)
+	return control.Earlier(v.due, again), errors.Join(admitErr, err, reviseErr)
 }
 
 func (o *order) cacheIsBehind() bool {
-	maps.DeleteFunc(o.writes, func(key string, w write) bool {
-		cached := o.workloads.Get(key)
-		return cached == nil || cached.UID != w.before.UID || cached.Generation > w.before.Generation || time.Now().After(w.expires)
-	})
+	o.writes = slices.DeleteFunc(o.writes, func(w write) bool { return w.isShown() || time.Now().After(w.expires) })
 	return len(o.writes) > 0
 }
 
@@ -94,14 +91,12 @@ func (o *order) pin() *view {
 
 // each leaves out the Workloads that are not in the cache yet.
 func (o *order) each(v *view, do func(backlog.Turn, *queues.Workload) error) error {
-	var group errgroup.Group
-	group.SetLimit(maxConcurrent)
-	for _, turn := range v.turns {
+	return inParallel(v.turns, func(turn backlog.Turn) error {
 		if w := v.workloads[turn.Workload]; w != nil {
-			group.Go(func() error { return do(turn, w) })
+			return do(turn, w)
 		}
-	}
-	return group.Wait()
+		return nil
+	})
 }
 
 func (o *order) holdBack(ctx context.Context, turn backlog.Turn, w *queues.Workload) error {
@@ -119,10 +114,11 @@ func (o *order) move(ctx context.Context, turn backlog.Turn, w *queues.Workload)
 	if !turn.Move {
 		return nil
 	}
-	change := w.Move(o.env.Clock.Now())
-	err := o.stop(ctx, change)
-	o.noteWrite(w, change, err)
-	return err
+	return o.stopJob(ctx, w, w.Move(o.env.Clock.Now()))
+}
+
+func (o *order) stopJob(ctx context.Context, w *queues.Workload, change queues.Change) error {
+	return o.noteWrite(w, change, o.stop(ctx, change))
 }
 
 // release goes in the queue's order, since Kueue admits a job as soon as it sees it.
@@ -136,7 +132,7 @@ func (o *order) release(ctx context.Context, v *view) error {
 	}
 	for _, turn := range v.turns {
 		w := v.workloads[turn.Workload]
-		if w == nil || w.Active() || turn.SetAside != "" || turn.Revise {
+		if w == nil || w.Active() || turn.SetAside != "" || turn.Revise || o.holds.of(w) != "" {
 			continue
 		}
 		if turn.Protect != "" {
@@ -155,15 +151,26 @@ func (o *order) apply(ctx context.Context, w *queues.Workload, change queues.Cha
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	o.noteWrite(w, change, err)
-	return err
+	return o.noteWrite(w, change, err)
 }
 
 // noteWrite remembers a change of spec.active until the cache has it.
-func (o *order) noteWrite(w *queues.Workload, change queues.Change, err error) {
-	if change.Toggles && (err == nil || kube.IsUnavailable(err) && !kube.IsWebhookFailure(err)) {
+func (o *order) noteWrite(w *queues.Workload, change queues.Change, err error) error {
+	if !change.Toggles {
+		return err
+	}
+	return o.noteUnshown(err, func() bool {
+		cached := o.workloads.Get(w.Key())
+		return cached == nil || cached.UID != w.UID || cached.Generation > w.Generation
+	})
+}
+
+// noteUnshown remembers a write that may have taken effect, given its error, which it returns.
+func (o *order) noteUnshown(err error, isShown func() bool) error {
+	if err == nil || kube.IsUnavailable(err) && !kube.IsWebhookFailure(err) {
 		o.writesMu.Lock()
 		defer o.writesMu.Unlock()
-		o.writes[w.Key()] = write{w, time.Now().Add(writeTime)}
+		o.writes = append(o.writes, write{isShown, time.Now().Add(writeTime)})
 	}
+	return err
 }

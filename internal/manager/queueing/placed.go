@@ -85,7 +85,7 @@ func (p *placement) reconcile(ctx context.Context, key string) (time.Time, error
 		return time.Time{}, p.change(ctx, w.Stop(queues.SetAside, "The job's pause is over, and it waits for its turn.", now))
 	case w.HasStaleStop():
 		return time.Time{}, p.change(ctx, w.Resume("Someone has made the job's Workload active again."))
-	case !w.HoldsQuota() || w.IsMoving():
+	case !w.HoldsQuota() || !w.IsAdmitted() || w.IsMoving():
 		return time.Time{}, nil
 	}
 	pods := slices.DeleteFunc(slices.Collect(p.podsOf(key)), func(pod *queues.Pod) bool { return pod.Terminating })

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ type State struct {
 
 	namespaces    *store.Store[string]
 	topologies    *store.Store[metav1.PartialObjectMetadata]
+	checks        *store.Store[queues.Check]
 	flavors       *store.Store[queues.Flavor]
 	priorities    *store.Store[queues.PriorityClass]
 	clusterQueues *store.Store[queues.ClusterQueue]
@@ -39,8 +41,12 @@ type State struct {
 
 	podsOf      func(workload string) iter.Seq[*queues.Pod]
 	workloadsIn func(namespace string) iter.Seq[*queues.Workload]
-	refusalsIn  []func(namespace string) iter.Seq[*refusal]
-	synced      atomic.Bool
+	// workloadsOf goes by the namespace and name of the job.
+	workloadsOf   func(job string) iter.Seq[*queues.Workload]
+	limitRangesIn func(namespace string) iter.Seq[*metav1.PartialObjectMetadata]
+	holds         *holds
+	refusalsIn    []func(namespace string) iter.Seq[*refusal]
+	synced        atomic.Bool
 
 	// jobsChanged and queuesChanged are set once the view is behind the caches.
 	jobsChanged, queuesChanged atomic.Bool
@@ -74,6 +80,7 @@ func NewState(env *control.Env) *State {
 		env:           env,
 		arrivals:      map[string]*queues.Workload{},
 		topologies:    store.Whole[metav1.PartialObjectMetadata](client, kube.Selection{Kind: queues.TopologyKind, MetadataOnly: true}),
+		checks:        store.Whole[queues.Check](client, kube.Selection{Kind: queues.CheckKind}),
 		flavors:       store.Whole[queues.Flavor](client, kube.Selection{Kind: queues.FlavorKind}),
 		priorities:    store.Whole[queues.PriorityClass](client, kube.Selection{Kind: queues.PriorityClassKind}),
 		clusterQueues: store.Whole[queues.ClusterQueue](client, kube.Selection{Kind: queues.ClusterQueueKind}),
@@ -99,6 +106,9 @@ func NewState(env *control.Env) *State {
 	})
 	s.podsOf = s.pods.Index("workload", func(p *queues.Pod) string { return p.Workload })
 	s.workloadsIn = s.workloads.Index("namespace", func(w *queues.Workload) string { return w.Namespace })
+	s.workloadsOf = s.workloads.Index("job", jobKey)
+	s.limitRangesIn = s.limitRanges.Index("namespace", func(l *metav1.PartialObjectMetadata) string { return l.Namespace })
+	s.holds = &holds{state: s, byKind: map[kube.Kind]heldJobs{}}
 	for _, reason := range refusalReasons {
 		refusals := newRefusals(client, reason)
 		s.refusals = append(s.refusals, refusals)
@@ -109,7 +119,7 @@ func NewState(env *control.Env) *State {
 
 // Run fills the caches and, on the leader, runs the reconcilers until ctx ends.
 func (s *State) Run(ctx context.Context) error {
-	stores := []store.Runner{s.namespaces, s.topologies, s.flavors, s.priorities, s.clusterQueues, s.localQueues, s.workloads, s.pods, s.limitRanges}
+	stores := []store.Runner{s.namespaces, s.topologies, s.checks, s.flavors, s.priorities, s.clusterQueues, s.localQueues, s.workloads, s.pods, s.limitRanges}
 	for _, refusals := range s.refusals {
 		stores = append(stores, refusals)
 	}
@@ -123,6 +133,7 @@ func (s *State) Run(ctx context.Context) error {
 	if s.hasDevices {
 		stores = append(stores, s.deviceClasses, s.claims, s.claimTemplates)
 	}
+	s.holds.follow(ctx)
 	if err := store.Start(ctx, stores...); err != nil {
 		return err
 	}
@@ -130,11 +141,17 @@ func (s *State) Run(ctx context.Context) error {
 	s.synced.Store(true)
 	defer resetMetrics()
 	return s.env.RunAll(ctx,
-		newQuotas(s).reconciler(), newOrder(s).reconciler(), newPlacement(s).reconciler(), s.timeLimits(), s.strays(), s.limitRangeChanges())
+		newQuotas(s).reconciler(), newOrder(s).reconciler(), newPlacement(s).reconciler(), s.timeLimits(), s.strays(), s.limitRangeChanges(),
+		s.holds.reconciler(), newWaitingPods(s).reconciler())
 }
 
 // Workload returns nil if the cache has no unfinished one with that Key.
 func (s *State) Workload(key string) *queues.Workload { return s.workloads.Get(key) }
+
+// HasLimitRange reports whether a namespace has any.
+func (s *State) HasLimitRange(namespace string) bool {
+	return len(slices.Collect(s.limitRangesIn(namespace))) > 0
+}
 
 // Synced reports whether the caches are full.
 func (s *State) Synced() bool { return s.synced.Load() }
@@ -204,7 +221,8 @@ func (s *State) recent() *view {
 
 // current is recent with the jobs as they are now, unless the view is pinned.
 func (s *State) current() *view {
-	if !s.pinned && s.jobsChanged.Load() {
+	isDue := s.view != nil && !s.view.due.IsZero() && !s.view.due.After(s.env.Clock.Now())
+	if !s.pinned && (s.jobsChanged.Load() || isDue) {
 		s.rebuild()
 	}
 	return s.recent()
@@ -232,6 +250,7 @@ func (s *State) rebuild() {
 	}
 	if s.view != nil {
 		source.WasStartable = s.view.Startable
+		source.WereHolders = s.view.Holders
 	}
 	v.Backlog = source.New()
 	addAll(s.flavors, v.AddFlavor)

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/resources"
@@ -122,29 +122,21 @@ func fillsEach(pod *corev1.Pod, nodes []*queues.Node) bool {
 // preferNodes steers a pod to Kueue's nodes, and failing that to their racks.
 func preferNodes(pod *corev1.Pod, nodes []*queues.Node, levels []string) {
 	for _, level := range levels {
-		values := sets.New[string]()
-		for _, n := range nodes {
-			values.Insert(n.Labels[level])
+		if terms := queues.Prefer(level, nodes); terms != nil {
+			affinity := roles.NodeAffinityOf(&pod.Spec)
+			affinity.PreferredDuringSchedulingIgnoredDuringExecution = append(affinity.PreferredDuringSchedulingIgnoredDuringExecution, terms...)
 		}
-		if values.Delete("").Len() == 0 {
-			continue
-		}
-		if pod.Spec.Affinity == nil {
-			pod.Spec.Affinity = &corev1.Affinity{}
-		}
-		if pod.Spec.Affinity.NodeAffinity == nil {
-			pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-		}
-		in := corev1.NodeSelectorRequirement{Key: level, Operator: corev1.NodeSelectorOpIn, Values: sets.List(values)}
-		term := corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{in}}}
-		affinity := pod.Spec.Affinity.NodeAffinity
-		affinity.PreferredDuringSchedulingIgnoredDuringExecution = append(affinity.PreferredDuringSchedulingIgnoredDuringExecution, term)
 	}
 }
 
-// unpin copies single fields of an edited pod, which keeps those that the charm does not know.
 func (r *review) unpin(pod *corev1.Pod) error {
 	pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name == queues.TopologyGate })
+	r.object.SetAnnotations(labels.Merge(pod.Annotations, labels.Set{queues.UnpinnedAnnotation: "true"}))
+	return r.copyScheduling(pod)
+}
+
+// copyScheduling copies single fields of an edited pod, which keeps those that the charm does not know.
+func (r *review) copyScheduling(pod *corev1.Pod) error {
 	edited, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&pod.Spec)
 	spec := kube.Field[object](r.object.Object, "spec")
 	for _, field := range []string{"schedulingGates", "affinity", "nodeSelector"} {
@@ -153,7 +145,6 @@ func (r *review) unpin(pod *corev1.Pod) error {
 			spec[field] = edited[field]
 		}
 	}
-	r.object.SetAnnotations(labels.Merge(pod.Annotations, labels.Set{queues.UnpinnedAnnotation: "true"}))
 	r.changed = true
 	return err
 }

@@ -89,8 +89,16 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 	if j.entry != nil && roles.NoteWrappedClaims(kube.Field[[]any](r.object.Object, "spec", "components")) {
 		r.changed = true
 	}
+	if j.entry != nil {
+		if err := r.noteHold(false); err != nil {
+			return err
+		}
+	}
 	job, w, err := h.read(ctx, j, r.object.DeepCopy())
-	if job == nil {
+	if j.entry != nil && j.state.HasLimitRange(r.Namespace) && err == nil {
+		err = r.writeRequests(job)
+	}
+	if job == nil || err != nil {
 		return err
 	}
 	var entry *queues.Queue
@@ -117,7 +125,18 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 	return job.Ask(requests, "")
 }
 
-// placeWorkload keeps a new Workload from Kueue's sight, if it would overtake others or could exceed a quota.
+// writeRequests edits the job as it was read or, if it could not be, the review's object.
+func (r *review) writeRequests(job *roles.Job) error {
+	if job == nil {
+		r.changed = roles.WriteRequests(r.kind, r.object) || r.changed
+		return nil
+	}
+	err := job.AdoptRuntimeResources()
+	roles.WriteRequests(r.kind, job.Unstructured)
+	return err
+}
+
+// placeWorkload keeps a new Workload from Kueue's sight, if it is held, would overtake others, or could exceed a quota.
 func (h handlers) placeWorkload(ctx context.Context, r *review) error {
 	state, err := h.queues(ctx)
 	w := &queues.Workload{}
@@ -125,14 +144,17 @@ func (h handlers) placeWorkload(ctx context.Context, r *review) error {
 		return err
 	}
 	w.Namespace = r.Namespace
-	why := state.Arrive(w)
+	stop, why := queues.OnHold, state.HoldOf(w)
+	if why == "" {
+		stop, why = queues.SetAside, state.Arrive(w)
+	}
 	if why == "" {
 		return nil
 	}
 	now := h.env.Clock.Now()
-	r.object.SetAnnotations(w.StopAnnotations(queues.SetAside, why, now))
+	r.object.SetAnnotations(w.StopAnnotations(stop, why, now))
 	r.changed = true
-	h.env.Record(ctx, w.Stop(queues.SetAside, why, now).Event)
+	h.env.Record(ctx, w.Stop(stop, why, now).Event)
 	return unstructured.SetNestedField(r.object.Object, false, "spec", "active")
 }
 

@@ -38,7 +38,7 @@ func (h handlers) checkQueuedJob(ctx context.Context, r *review) error {
 		return err
 	}
 	if j.entry != nil {
-		if why := cmp.Or(j.checkOwner(), j.checkSpec(), j.checkWrapped(), j.checkRuntimeResources(job)); why != "" {
+		if why := cmp.Or(j.checkQueueKept(), j.checkSpec(), j.checkWrapped(), j.checkRuntimeResources(job)); why != "" {
 			return refusal(why)
 		}
 	}
@@ -52,14 +52,11 @@ func (j *queuedJob) specChanged() bool {
 	return j.old == nil || !reflect.DeepEqual(j.old.Object["spec"], j.object.Object["spec"])
 }
 
-func (j *queuedJob) checkOwner() string {
-	owner := j.ownerOf(j.object)
-	oldOwner := j.ownerOf(j.old)
-	switch {
-	case owner != "" && (owner != oldOwner || j.specChanged()):
-		return "a job that " + owner + " controls is not counted against the quota. Submit it without that owner, or without controller: true"
-	case j.isCounted() && queueOf(j.object) == "" && (queueOf(j.old) != "" || oldOwner != ""):
-		return "without its queue or its owner, this job would pass by the quota of its namespace"
+// checkQueueKept is for a job that Kueue has seen. Its pods have Kueue's label, and so would not wait as other pods do.
+func (j *queuedJob) checkQueueKept() string {
+	wasQueued := queueOf(j.old) != "" && j.ownerOf(j.old) == ""
+	if wasQueued && (queueOf(j.object) == "" || j.ownerOf(j.object) != "") {
+		return "without its queue's label, or under another job's control, this job would pass by the quota of its namespace"
 	}
 	return ""
 }

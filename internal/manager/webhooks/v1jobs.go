@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,12 +27,8 @@ func completeMPIJob(r *review) {
 	if len(containers) == 0 {
 		return
 	}
-	launcher := containers[0]
 	for _, variable := range openMPI5 {
-		if !slices.ContainsFunc(kube.Items(launcher, "env"), func(env object) bool { return env["name"] == variable[0] }) {
-			launcher["env"] = append(kube.Field[[]any](launcher, "env"), object{"name": variable[0], "value": variable[1]})
-			r.changed = true
-		}
+		r.defaultVariable(containers[0], variable[0], variable[1])
 	}
 }
 
@@ -45,14 +40,14 @@ func (h handlers) deferResume(ctx context.Context, r *review) error {
 	}
 	if roles.Suspended(r.kind, r.object) {
 		if suspendsAgain(r.old, r.object) {
-			r.clearResume()
+			r.removeLabel(components.ResumeLabel)
 		}
 		return nil
 	}
 	pod, err := recovery.OldPod(ctx, h.env.Client, r.kind, r.Namespace, r.Name, r.old.GetUID())
 	// An answer with an error would refuse the update, whatever the failure policy.
 	if pod == "" || err != nil {
-		r.clearResume()
+		r.removeLabel(components.ResumeLabel)
 		return nil
 	}
 	r.setLabel(components.ResumeLabel, "true")
@@ -68,13 +63,4 @@ func suspendsAgain(old, job *unstructured.Unstructured) bool {
 		return []any{job.Object["spec"], job.GetLabels(), job.GetFinalizers(), job.GetOwnerReferences(), maps.Collect(maps.All(annotations))}
 	}
 	return reflect.DeepEqual(meaning(old), meaning(job))
-}
-
-func (r *review) clearResume() {
-	labels := r.object.GetLabels()
-	if _, deferred := labels[components.ResumeLabel]; deferred {
-		delete(labels, components.ResumeLabel)
-		r.object.SetLabels(labels)
-		r.changed = true
-	}
 }

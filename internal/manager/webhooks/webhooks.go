@@ -30,6 +30,10 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 	h := handlers{env, state}
 	for path, handle := range map[string]func(context.Context, *review) error{
 		"/mutate-queued-job":   h.completeQueuedJob,
+		"/mutate-updated-job":  h.updateQueuedJob,
+		"/validate-scale":      h.checkScale,
+		"/mutate-gpu-pod":      h.gatePod,
+		"/mutate-grace-period": editor(passOnGracePeriod),
 		"/validate-queued-job": h.checkQueuedJob,
 		"/mutate-workload":     h.placeWorkload,
 		"/mutate-pod":          h.unpinPod,
@@ -124,4 +128,13 @@ func (r *review) isDryRun() bool { return r.DryRun != nil && *r.DryRun }
 func (r *review) setLabel(key, value string) {
 	r.object.SetLabels(labels.Merge(r.object.GetLabels(), labels.Set{key: value}))
 	r.changed = true
+}
+
+func (r *review) removeLabel(key string) {
+	labels := r.object.GetLabels()
+	if _, found := labels[key]; found {
+		delete(labels, key)
+		r.object.SetLabels(labels)
+		r.changed = true
+	}
 }

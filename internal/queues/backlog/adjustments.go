@@ -19,6 +19,12 @@ func (b *Backlog) Adjustments() queues.Adjustments {
 			adjustments[name] = &queues.Adjustment{Unbooked: map[queues.Pool]int64{}, BorrowLimits: b.divideCaps(q)}
 		}
 	}
+	// The check, not a lower quota, makes jobs wait for pods that are stopping. Kueue would take the queue for a borrower.
+	for own, q := range b.optionQuotas() {
+		if unbooked := own.hidden + own.ofPods; unbooked > 0 {
+			adjustments[q.name].Unbooked[own.Pool] = unbooked
+		}
+	}
 	retired, oldFlavors, unqueued := sets.New[string](), sets.New[string](), sets.New[string]()
 	flavors := b.Spec.FlavorNames()
 	for _, e := range b.ordered {
@@ -29,7 +35,7 @@ func (b *Backlog) Adjustments() queues.Adjustments {
 		if e.admittedBy == "" {
 			continue
 		}
-		if isMember && b.addUnbooked(e, adjustments[e.queue.name]) {
+		if e.moved && isMember {
 			adjustments[e.queue.name].Moving++
 		}
 		if !b.ownsClusterQueue(e.admittedBy) {
@@ -57,24 +63,6 @@ func (b *Backlog) Adjustments() queues.Adjustments {
 		all.Queues[name] = *a
 	}
 	return all
-}
-
-// addUnbooked adds what Kueue does not count of an admitted job against its present queue, and reports whether that is for other names.
-func (b *Backlog) addUnbooked(e *entry, a *queues.Adjustment) (found bool) {
-	for _, u := range e.uses {
-		quotas := e.queue.quotas[u.resource]
-		isBooked := e.admittedBy == e.queue.name && slices.ContainsFunc(quotas, func(own *quota) bool { return slices.Contains(own.flavors, u.flavor) })
-		if isBooked || len(quotas) == 0 || u.amount == 0 {
-			continue
-		}
-		found = found || !u.unbooked
-		for _, own := range quotas {
-			if b.countsTowards(e, u, own) {
-				a.Unbooked[own.Pool] += u.amount
-			}
-		}
-	}
-	return found
 }
 
 // divideCaps gives what is left of a cap to one type at a time, since Kueue has a limit only for each.
@@ -146,7 +134,7 @@ func (b *Backlog) typeToBorrow(q *queue, types []*quota, spare int64) *quota {
 
 // A Load is what the manager's metrics say of a queue.
 type Load struct {
-	// Waiting counts the jobs in line, and SetAside those among them that Kueue does not count as pending.
+	// Waiting counts the jobs and pods in line, and SetAside those among them that Kueue does not count as pending.
 	Waiting, SetAside int
 	// Stalled is set if jobs wait, and none of those that hold its quota runs.
 	Stalled bool
@@ -170,13 +158,14 @@ func (b *Backlog) Loads() map[string]Load {
 		if e.waitsInLine() {
 			load.Waiting++
 		}
-		if e.waitsInLine() && e.inactive {
+		if e.waitsInLine() && (e.inactive || e.pods != nil) {
 			load.SetAside++
 		}
 		loads[e.queue.name] = load
 	}
 	for name, load := range loads {
-		load.Stalled = load.Waiting > 0 && !works.Has(name)
+		servesPods := slices.ContainsFunc(b.queues[name].holders, func(h *holder) bool { return h.Node != "" && h.Workload == "" })
+		load.Stalled = load.Waiting > 0 && !works.Has(name) && !servesPods
 		loads[name] = load
 	}
 	return loads
@@ -186,6 +175,3 @@ func (b *Backlog) Loads() map[string]Load {
 func (b *Backlog) HasEditedJobs() bool {
 	return slices.ContainsFunc(b.ordered, func(e *entry) bool { return e.edited && e.admittedBy != "" })
 }
-
-// HasJobs reports whether any Workload is unfinished.
-func (b *Backlog) HasJobs() bool { return len(b.ordered) > 0 }

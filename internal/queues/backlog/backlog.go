@@ -23,12 +23,14 @@ type Backlog struct {
 
 	clusterQueues map[string]*queues.ClusterQueue
 	local         map[types.NamespacedName]*queues.LocalQueue
-	priorities    sets.Set[string]
+	priorities    map[string]int32
 	// flavorTypes has the type of GPU of each flavor that is for one.
 	flavorTypes map[string]string
 	// entries are the Workloads that have not finished, by their job's UID, and ordered has them as they run and wait.
 	entries map[types.UID]*entry
 	ordered []*entry
+	// byKey has them by their Workload's Key.
+	byKey   map[string]*entry
 	shapes  map[string]*shape
 	fleet   fleet
 	devices devices
@@ -40,6 +42,13 @@ type Backlog struct {
 	claims usage
 	// Startable is set by Turns. It has since when each Workload could start that Kueue has passed over.
 	Startable map[types.UID]time.Time
+	// Holders is set by Arrange, and Decisions are complete after Turns.
+	Holders Holders
+	Decisions
+	// promised has the GPUs of the pods that are on their way to each node. It is nil until it is needed.
+	promised map[*node][]queues.Amount
+	// due is when time alone next changes what is counted.
+	due time.Time
 }
 
 // A Source says whose backlog it is, and when.
@@ -50,8 +59,12 @@ type Source struct {
 	Now  time.Time
 	// HasDevices is set if the cluster serves the kinds of dynamic resource allocation.
 	HasDevices bool
+	// WithPods has Read count every pod.
+	WithPods bool
 	// WasStartable is the Startable of the backlog before this one, if there was one.
 	WasStartable map[types.UID]time.Time
+	// WereHolders are its Holders.
+	WereHolders Holders
 }
 
 // New returns an empty backlog. Add the objects, with nodes before pods and devices before Workloads, and then Arrange it.
@@ -61,7 +74,8 @@ func (s Source) New() *Backlog {
 		installed:     true,
 		clusterQueues: map[string]*queues.ClusterQueue{},
 		local:         map[types.NamespacedName]*queues.LocalQueue{},
-		priorities:    sets.New[string](),
+		priorities:    map[string]int32{},
+		byKey:         map[string]*entry{},
 		flavorTypes:   map[string]string{},
 		entries:       map[types.UID]*entry{},
 		shapes:        map[string]*shape{},
@@ -76,7 +90,7 @@ func (b *Backlog) AddFlavor(f *queues.Flavor) {
 }
 
 // AddPriority adds a WorkloadPriorityClass.
-func (b *Backlog) AddPriority(p *queues.PriorityClass) { b.priorities.Insert(p.Name) }
+func (b *Backlog) AddPriority(p *queues.PriorityClass) { b.priorities[p.Name] = p.Value }
 
 // AddClusterQueue adds one.
 func (b *Backlog) AddClusterQueue(q *queues.ClusterQueue) { b.clusterQueues[q.Name] = q }
@@ -89,7 +103,9 @@ func (b *Backlog) AddLocalQueue(q *queues.LocalQueue) {
 // AddWorkload adds one, unless it has finished.
 func (b *Backlog) AddWorkload(w *queues.Workload) {
 	if !w.Finished() {
-		b.entries[w.Job().UID] = b.newEntry(w)
+		e := b.newEntry(w)
+		b.entries[w.Job().UID] = e
+		b.byKey[w.Key()] = e
 	}
 }
 
@@ -118,6 +134,7 @@ func (b *Backlog) Arrange() {
 	b.queues = map[string]*queue{}
 	b.members = map[string]*queue{}
 	b.claims = usage{}
+	b.Decisions = Decisions{}
 	for name, cq := range b.clusterQueues {
 		b.queues[name] = b.queueOfObject(cq)
 	}
@@ -135,12 +152,13 @@ func (b *Backlog) Arrange() {
 			recentUsage[local] = b.Spec.RecentUsage(local)
 		}
 	}
-	for _, e := range b.entries {
+	b.ordered = slices.AppendSeq(b.gatedEntries(), maps.Values(b.entries))
+	for _, e := range b.ordered {
 		e.queue = b.queueOf(e)
 		e.recentUsage = recentUsage[b.localQueue(e.Namespace, e.localQueue)]
 		e.position = 0
 	}
-	b.ordered = slices.SortedFunc(maps.Values(b.entries), (*entry).compare)
+	slices.SortFunc(b.ordered, (*entry).compare)
 	for _, e := range b.ordered {
 		if e.queue == nil {
 			continue
@@ -150,12 +168,15 @@ func (b *Backlog) Arrange() {
 		}
 		if e.admittedBy != "" {
 			e.queue.admit(e, b.holdingsOf(e))
+			b.noteHidden(e)
 		}
 		if e.waitsInLine() && b.neverFits(e) == "" {
 			e.queue.waiting = append(e.queue.waiting, e)
 			e.position = len(e.queue.waiting)
 		}
 	}
+	b.countPods()
+	b.findHiddenBorrowers()
 }
 
 // queueOf goes by the option, which LocalQueues follow. A running job counts against its namespace's present queue.
@@ -198,7 +219,7 @@ func (b *Backlog) QueueOf(namespace string) *queues.Queue {
 }
 
 // Priorities returns the names of the priority classes.
-func (b *Backlog) Priorities() []string { return sets.List(b.priorities) }
+func (b *Backlog) Priorities() []string { return slices.Sorted(maps.Keys(b.priorities)) }
 
 // LocalQueues returns the names that a namespace's jobs may give.
 func (b *Backlog) LocalQueues(namespace string) []string {

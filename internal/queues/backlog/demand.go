@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/resources"
 )
 
 // A Demand is what jobs ask of a queue. It leaves out those that can never start.
@@ -31,7 +33,7 @@ func (b *Backlog) Demand(name string) Demand {
 	var types []string
 	for resource, quotas := range q.quotas {
 		for _, own := range quotas {
-			if !gpu.Is(resource) || gpu.IsSlice(resource) {
+			if !gpu.Is(resource) || gpu.IsSlice(resource) || gpu.IsSlicedType(own.Type) {
 				continue
 			}
 			gpuType := cmp.Or(own.Type, anyType)
@@ -47,7 +49,7 @@ func (b *Backlog) Demand(name string) Demand {
 		if len(types) == 1 {
 			gpuType = types[0]
 		}
-		if gpus := d.GPUs[gpuType]; e.gpus() > 0 {
+		if gpus := d.GPUs[gpuType]; e.gpus() > 0 && !gpu.IsSlicedType(gpuType) {
 			gpus.Waiting += e.gpus()
 			d.GPUs[gpuType] = gpus
 		}
@@ -62,4 +64,40 @@ func (b *Backlog) Demand(name string) Demand {
 		d.LongestWait = duration.HumanDuration(max(b.Now.Sub(oldest.since), 0))
 	}
 	return d
+}
+
+// CorrectUsage replaces Kueue's figures for a queue of the option with those that count every live pod.
+func (b *Backlog) CorrectUsage(name string, u *queues.Usage) {
+	q := b.queues[name]
+	if q == nil || q.option == nil {
+		return
+	}
+	for resource, quotas := range q.quotas {
+		var used, borrowed int64
+		for _, own := range quotas {
+			used += own.used
+			borrowed += max(own.used-own.nominal, 0)
+		}
+		u.Used[resource] = resources.Quantity(resource, used)
+		delete(u.Borrowed, resource)
+		if borrowed > 0 && q.cohort != "" {
+			u.Borrowed[resource] = resources.Quantity(resource, borrowed)
+		}
+	}
+}
+
+// OtherPods returns those that hold a queue's GPUs outside its jobs, and those that wait in it.
+func (b *Backlog) OtherPods(name string) (holding, waiting []*queues.Pod) {
+	q := cmp.Or(b.queues[name], &queue{})
+	for _, h := range q.holders {
+		if len(h.holds) > 0 {
+			holding = append(holding, h.Pod)
+		}
+	}
+	for _, e := range b.ordered {
+		if e.queue == q {
+			waiting = append(waiting, e.pods...)
+		}
+	}
+	return holding, waiting
 }

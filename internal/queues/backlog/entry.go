@@ -17,7 +17,7 @@ import (
 // A Job names one in an action's results.
 type Job struct{ Kind, Namespace, Name string }
 
-// An entry is what is kept of a Workload.
+// An entry is what is kept of a Workload, or of gated pods.
 type entry struct {
 	Job
 	*shape
@@ -30,11 +30,16 @@ type entry struct {
 	edited   bool
 	// revisable is set if the manager can change its job, and revising while it does.
 	revisable, revising bool
+	// pods is nil for a Workload. goesFirst is set if they wait ahead of the jobs.
+	pods      []*queues.Pod
+	goesFirst bool
 
 	// admittedBy names the ClusterQueue in which it has quota, also while it is being stopped.
 	admittedBy string
 	uses       []use
-	notReady   bool
+	// assignments are in the order of its pod sets.
+	assignments           []queues.Assignment
+	notReady, awaitsCheck bool
 	// since is when it began to run or to wait, and spent for how long it has held quota in all.
 	since time.Time
 	spent time.Duration
@@ -48,6 +53,8 @@ type entry struct {
 	// stop is set if it was the charm that made it inactive.
 	stop    queues.Stop
 	stopWhy string
+	// sentBack is when it failed the check, if that is why.
+	sentBack time.Time
 	// reason and message are Kueue's for not admitting it, and eviction for having stopped it.
 	reason, message           string
 	eviction, evictionMessage string
@@ -57,6 +64,8 @@ type entry struct {
 	recentUsage float64
 	holds       []holding
 	position    int
+	// moved is set if it was admitted under a previous ClusterQueue or flavor, and preempted if it is among the Decisions.
+	moved, preempted bool
 }
 
 // A use is what Kueue has admitted of a resource on one flavor, which is empty if it does not count that resource.
@@ -94,6 +103,9 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 		e.deadline = max(e.deadline, p.Deadline)
 	}
 	e.stop, e.stopWhy = w.Stopped()
+	if e.stopWhy == SentBack {
+		e.sentBack = w.StoppedAt()
+	}
 	// Kueue calls it an eviction when a job is set aside, and keeps that word until it admits the job.
 	evicted := w.Condition("Evicted")
 	if evicted.Status == metav1.ConditionTrue && (e.inactive && e.stop != queues.SetAside || evicted.Reason != "Deactivated" || w.Status.Admission != nil) {
@@ -109,6 +121,10 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 	}
 	e.admittedBy = w.Status.Admission.ClusterQueue
 	e.uses = usesOf(w)
+	e.awaitsCheck = w.AwaitsCheck(b.Spec.CheckName()) && e.runs()
+	for _, p := range w.Spec.PodSets {
+		e.assignments = append(e.assignments, w.AssignmentOf(p.Name))
+	}
 	for _, n := range e.needs {
 		if n.unbooked > 0 {
 			e.uses = append(e.uses, use{resource: n.resource, amount: n.unbooked, unbooked: true})
@@ -131,8 +147,10 @@ func usesOf(w *queues.Workload) (uses []use) {
 			}
 		}
 		for name := range p.Requests {
-			if _, counted := assignment.ResourceUsage[corev1.ResourceName(name)]; !counted {
-				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: p.Demand(name)})
+			quantity, counted := assignment.ResourceUsage[corev1.ResourceName(name)]
+			// Kueue takes a LimitRange's default for the request of a container that has only a limit.
+			if missed := p.Demand(name) - resources.Units(name, quantity); missed > 0 {
+				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: missed, unbooked: counted})
 			}
 		}
 	}
@@ -146,7 +164,7 @@ func (e *entry) runs() bool { return e.admittedBy != "" && !e.inactive && e.evic
 
 // waitsInLine includes the jobs that the manager will queue again by itself.
 func (e *entry) waitsInLine() bool {
-	return !e.runs() && (!e.inactive || e.stop == queues.PartlyPlaced || e.stop == queues.SetAside)
+	return !e.runs() && (!e.inactive || e.stop.IsTemporary())
 }
 
 // compare puts running jobs first, as they were admitted, and then the others as Kueue tries them.
@@ -163,6 +181,11 @@ func (e *entry) compare(other *entry) int {
 }
 
 func (e *entry) compareInLine(other *entry) int {
+	if e.goesFirst && !other.goesFirst {
+		return -1
+	} else if other.goesFirst && !e.goesFirst {
+		return 1
+	}
 	if order := cmp.Or(cmp.Compare(e.recentUsage, other.recentUsage), cmp.Compare(other.priority, e.priority)); order != 0 {
 		return order
 	}
@@ -179,6 +202,9 @@ func (e *entry) tried() bool {
 
 // timeLeft is by the shortest of its limits and its queue's, if it has any.
 func (e *entry) timeLeft(now time.Time) (left time.Duration, limited bool) {
+	if e.pods != nil {
+		return 0, false
+	}
 	var limits []time.Duration
 	for _, limit := range []time.Duration{e.ownLimit, e.queue.maxTime} {
 		if limit > 0 {

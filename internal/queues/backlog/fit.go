@@ -52,7 +52,7 @@ func (b *Backlog) fitWhere(e *entry, suits func(*need, *quota) bool, offers func
 
 // bound keeps a need that Kueue does not see within its queue's own quota, since no lender could take it back.
 func (n *need) bound(own *quota) int64 {
-	if n.unbooked > 0 {
+	if n.unbooked > 0 || n.podSets[0].plain {
 		return own.nominal
 	}
 	return unbounded

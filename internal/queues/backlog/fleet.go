@@ -23,6 +23,8 @@ type fleet struct {
 	byName map[string]*node
 	// pods are by the Key of their Workload.
 	pods map[string][]*queues.Pod
+	// plain are the pods of no queued job, and gated those that have the manager's gate.
+	plain, gated []*queues.Pod
 	// terminating are the pods that are being deleted, and still hold GPUs.
 	terminating []*queues.Pod
 
@@ -38,7 +40,8 @@ type node struct {
 	*queues.Node
 	gpuType string
 	hasGPUs bool
-	used    []queues.Amount
+	// pods are those that hold GPUs of it.
+	pods []*queues.Pod
 }
 
 type needOfType struct {
@@ -66,12 +69,17 @@ func (f *fleet) addNode(n *queues.Node) {
 }
 
 func (f *fleet) addPod(p *queues.Pod) {
-	if p.Workload != "" {
+	switch {
+	case p.Gate != nil:
+		f.gated = append(f.gated, p)
+	case p.Workload != "":
 		f.pods[p.Workload] = append(f.pods[p.Workload], p)
+	default:
+		f.plain = append(f.plain, p)
 	}
-	if on := f.byName[p.Node]; on != nil {
-		on.used = append(on.used, p.GPUs...)
-		if p.Terminating && len(p.GPUs) > 0 {
+	if on := f.byName[p.Node]; on != nil && len(p.GPUs) > 0 {
+		on.pods = append(on.pods, p)
+		if p.Terminating {
 			f.terminating = append(f.terminating, p)
 		}
 	}
@@ -93,12 +101,19 @@ func (f *fleet) nameTerminating(matters func(*node) bool) string {
 
 func (n *node) free(resource string) int64 {
 	free := n.Allocatable[resource]
-	for _, held := range n.used {
-		if held.Resource == resource {
-			free -= held.Units
-		}
+	for _, pod := range n.pods {
+		free -= sumOf(pod.GPUs, resource)
 	}
 	return free
+}
+
+func (n *node) heldByServices(resource string) (held int64) {
+	for _, pod := range n.pods {
+		if pod.Service && pod.Workload == "" && !pod.Terminating {
+			held += sumOf(pod.GPUs, resource)
+		}
+	}
+	return held
 }
 
 // typesInUse returns those of the nodes that a job's GPU pods are on.
@@ -147,7 +162,7 @@ func (f *fleet) eligibleNodes(p *podSet) []*node {
 			return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerated && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 		}
 		_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Taints, tolerations, lasting, true)
-		lacksLevel := p.hasGPUs && slices.ContainsFunc(f.spec.Levels, func(label string) bool { return n.Labels[label] == "" })
+		lacksLevel := p.hasGPUs && !p.plain && slices.ContainsFunc(f.spec.Levels, func(label string) bool { return n.Labels[label] == "" })
 		if !untolerated && !lacksLevel {
 			nodes = append(nodes, n)
 		}
@@ -215,11 +230,11 @@ func (f *fleet) hasRoom(n *need, gpuType string) bool {
 	return room
 }
 
-// fitsEmpty is hasRoom as it would be if no pod ran.
+// fitsEmpty is hasRoom as it would be once every job had ended.
 func (f *fleet) fitsEmpty(n *need, gpuType string) bool {
 	fits, known := f.empty[needOfType{n, gpuType}]
 	if !known {
-		fits = f.holds(n, gpuType, func(on *node) int64 { return on.Allocatable[n.resource] })
+		fits = f.holds(n, gpuType, func(on *node) int64 { return on.Allocatable[n.resource] - on.heldByServices(n.resource) })
 		f.empty[needOfType{n, gpuType}] = fits
 	}
 	return fits

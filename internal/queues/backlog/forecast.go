@@ -20,6 +20,8 @@ type Forecast struct {
 	NeverStart Tally `result:"could-never-start"`
 	// Borrowing are the running jobs that their queue's own quota would not cover.
 	Borrowing Tally `result:"on-borrowed-quota"`
+	// Stoppable are the running jobs that the queues would let be stopped.
+	Stoppable Tally `result:"could-be-stopped"`
 }
 
 // A Tally counts jobs, and keeps the first few.
@@ -53,9 +55,9 @@ func (b *Backlog) Forecast(ctx context.Context, client *kube.Client, entries []q
 	if err := b.readFleet(ctx, client); err != nil {
 		return nil, err
 	}
-	f := &Forecast{}
+	f := &Forecast{Stoppable: b.stoppable()}
 	// The jobs that were admitted first get their queue's own quota.
-	used := usage{}
+	used := b.usedByPods()
 	for _, e := range b.ordered {
 		switch q := e.queue; {
 		case e.runs() && q != nil:

@@ -43,7 +43,8 @@ type line struct {
 	topPriority map[*quota]int32
 	// hasSetAside has the quotas that a job waits for while it is set aside.
 	hasSetAside map[*quota]bool
-	due         time.Time
+	// hasReclaimed and hasPreempted keep it to the first job for which the manager does either.
+	hasReclaimed, hasPreempted bool
 }
 
 // A place is what a line has decided for one job.
@@ -77,11 +78,14 @@ func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 		for _, p := range q.line.decide() {
 			places[p.entry] = p
 		}
-		due = earlier(due, q.line.due)
 	}
+	b.judgeReserved()
 	for _, e := range b.ordered {
 		if e.moving && e.runs() && (e.queue == nil || e.queue.option == nil) {
 			turns = append(turns, Turn{Workload: e.key(), Move: true})
+		}
+		if e.pods != nil && e.position == 0 {
+			e.queue.line.placePods(e)
 		}
 		if !e.awaitsTurn() {
 			continue
@@ -95,12 +99,12 @@ func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 			turns = append(turns, p.Turn)
 		}
 	}
-	return turns, due
+	return turns, b.due
 }
 
-// awaitsTurn leaves out the jobs that are still being stopped, or that sit out.
+// awaitsTurn leaves out pods, and the jobs that are still being stopped or that sit out.
 func (e *entry) awaitsTurn() bool {
-	return e.admittedBy == "" && (!e.inactive || e.stop == queues.SetAside)
+	return e.pods == nil && e.admittedBy == "" && (!e.inactive || e.stop == queues.SetAside)
 }
 
 func (p *place) isChange() bool {
@@ -141,7 +145,9 @@ func (b *Backlog) placeOutOfLine(e *entry) *place {
 
 func (l *line) decide() (places []*place) {
 	for _, e := range l.queue.waiting {
-		if e.awaitsTurn() {
+		if e.pods != nil {
+			l.placePods(e)
+		} else if e.awaitsTurn() {
 			places = append(places, l.placeOf(e))
 		}
 	}
@@ -149,6 +155,7 @@ func (l *line) decide() (places []*place) {
 		for _, p := range places {
 			if p.SetAside == "" && p.urgent == urgent {
 				p.SetAside = l.claim(p.entry, typeIn(p.Requests))
+				l.makeRoom(p)
 			}
 		}
 	}
@@ -161,6 +168,25 @@ func (l *line) decide() (places []*place) {
 	}
 	return places
 }
+
+// makeRoom stops the jobs that Kueue cannot stop for a waiting one.
+func (l *line) makeRoom(p *place) {
+	if l.queue.held {
+		return
+	}
+	if !l.hasReclaimed {
+		holds, short := l.fit(p.entry, usage(nil).ownFree)
+		l.hasReclaimed = short == nil
+		l.reclaimHidden(p.entry, holds, false)
+	}
+	if p.SetAside != "" && l.queue.option.Preempt && !l.hasPreempted {
+		l.hasPreempted = true
+		l.preemptRationed(p.entry, typeIn(p.Requests))
+	}
+}
+
+// sentBackTime is how long a job that has failed the check stays set aside, unless it fits.
+const sentBackTime = 30 * time.Second
 
 func (l *line) placeOf(e *entry) *place {
 	now, canStart := l.fitNow(e)
@@ -179,6 +205,8 @@ func (l *line) placeOf(e *entry) *place {
 	if isStarting {
 		l.starting.add(now)
 	}
+	// Kueue stops other jobs only for one that it sees.
+	p.urgent = p.urgent || l.mayPreempt(e)
 	isFirst := false
 	if !isStarting || e.protected || e.moving {
 		isFirst = l.wait(p)
@@ -188,6 +216,11 @@ func (l *line) placeOf(e *entry) *place {
 	if e.inactive && !canStart && (followsStart || !isFirst && !p.urgent) {
 		// It would only be set aside again, so a long queue costs few writes.
 		p.SetAside = "The job is set aside until it fits, or is the first in its queue."
+		return p
+	}
+	if until := e.sentBack.Add(sentBackTime); !canStart && until.After(l.Now) {
+		l.due = Earlier(l.due, until)
+		p.SetAside = SentBack
 		return p
 	}
 	p.request(l.requestsFor(e, gpuType))
@@ -202,7 +235,7 @@ func (l *line) awaitsRetry(e *entry) bool {
 	since := cmp.Or(l.WasStartable[e.uid], l.Now)
 	l.Startable[e.uid] = since
 	if until := since.Add(retryTime); until.After(l.Now) {
-		l.due = earlier(l.due, until)
+		l.due = Earlier(l.due, until)
 		return true
 	}
 	return false
@@ -311,8 +344,8 @@ func (l *line) isBehindOthers(e *entry, own *quota) bool {
 	return l.hasSetAside[own] || awaited && e.priority < top
 }
 
-// earlier takes a zero time for never.
-func earlier(a, b time.Time) time.Time {
+// Earlier takes a zero time for never.
+func Earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

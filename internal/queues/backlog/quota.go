@@ -2,6 +2,7 @@ package backlog
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -30,6 +31,7 @@ type queue struct {
 
 	// admitted includes the jobs that are being stopped.
 	admitted, waiting []*entry
+	holders           []*holder
 	// neverFits remembers why a shape can never start here, or that it can.
 	neverFits map[*shape]string
 	// line is set by Turns.
@@ -42,6 +44,11 @@ type quota struct {
 	// flavors are those that have it. Kueue gives a pod one flavor for all its resources, so with placement there can be several.
 	flavors                           []string
 	nominal, mayBorrow, mayLend, used int64
+	// These are parts of used. stopping is about to come free. Of the rest, ofPods is held by holders, and ofServices by those that
+	// never end. hidden is held by jobs, and not booked here by Kueue.
+	stopping, ofPods, ofServices, hidden int64
+	// hidesBorrowing is set if it borrows more than Kueue knows, and hasHiddenBorrower if one of its cohort does.
+	hidesBorrowing, hasHiddenBorrower bool
 	// hasUnbooked is set while a job uses or awaits some of it that Kueue does not see.
 	hasUnbooked bool
 	// cohort has the same quota of every queue that lends to this one, and capped those that share mayBorrow. Both include this one.
@@ -217,13 +224,59 @@ func (q *queue) admit(e *entry, held []holding) {
 	e.holds = held
 	for _, h := range held {
 		h.used += h.amount
+		if !e.runs() {
+			h.stopping += h.amount
+		}
+	}
+}
+
+// noteHidden adds up what Kueue does not count of an admitted job against its present queue.
+func (b *Backlog) noteHidden(e *entry) {
+	e.moved = false
+	for _, u := range e.uses {
+		quotas := e.queue.quotas[u.resource]
+		hasFlavor := slices.ContainsFunc(quotas, func(own *quota) bool { return slices.Contains(own.flavors, u.flavor) })
+		if e.admittedBy == e.queue.name && hasFlavor && !u.unbooked || e.queue.option == nil || len(quotas) == 0 || u.amount == 0 {
+			continue
+		}
+		e.moved = e.moved || !u.unbooked
+		for _, own := range quotas {
+			if b.countsTowards(e, u, own) {
+				own.hidden += u.amount
+			}
+		}
+	}
+}
+
+// findHiddenBorrowers goes by the fact that a quota cannot be lowered below zero, and that Kueue leaves a held queue out of its cohort.
+func (b *Backlog) findHiddenBorrowers() {
+	for own, q := range b.optionQuotas() {
+		own.hidesBorrowing = own.hidden+own.ofPods > own.nominal || q.held && own.used > own.nominal
+		for _, peer := range own.cohort {
+			peer.hasHiddenBorrower = peer.hasHiddenBorrower || own.hidesBorrowing
+		}
+	}
+}
+
+// optionQuotas yields those of the option's queues, each with its queue.
+func (b *Backlog) optionQuotas() iter.Seq2[*quota, *queue] {
+	return func(yield func(*quota, *queue) bool) {
+		for _, q := range b.queues {
+			for _, quotas := range q.quotas {
+				for _, own := range quotas {
+					if q.option != nil && !yield(own, q) {
+						return
+					}
+				}
+			}
+		}
 	}
 }
 
 func (q *quota) own() int64 { return q.nominal }
 
 // isRationed reports whether the manager must hand it out. Kueue would give it once on each of several flavors, or miss some of its use.
-func (q *quota) isRationed() bool { return len(q.flavors) > 1 || q.hasUnbooked }
+func (q *quota) isRationed() bool { return len(q.flavors) > 1 || q.hasUnbooked || q.hasHiddenBorrower }
 
 func (q *queue) noteUnbooked(e *entry) {
 	for _, n := range e.needs {
@@ -263,6 +316,22 @@ func (u usage) free(q *quota) int64 {
 	}
 	borrowable := max(min(mayBorrow, spare), 0)
 	return max(q.nominal+borrowable-q.used-u[q], 0)
+}
+
+// ownFree is what is left of a quota beside this usage, without borrowing.
+func (u usage) ownFree(q *quota) int64 { return max(q.nominal-q.used-u[q], 0) }
+
+// attainable is what a need could have once every job has ended. Services do not end.
+func (q *quota) attainable(n *need) int64 {
+	amount := min(q.most(), n.bound(q)) - q.ofServices
+	if n.bound(q) > q.nominal {
+		var left int64
+		for _, peer := range q.cohort {
+			left += peer.nominal - peer.ofServices
+		}
+		amount = min(amount, max(left, q.nominal-q.ofServices))
+	}
+	return amount
 }
 
 // ofType is a suffix for a figure.

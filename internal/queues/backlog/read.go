@@ -10,7 +10,7 @@ import (
 	"example.com/training-operator/internal/queues"
 )
 
-// Read pages through Kueue's objects. It reads nodes and pods only where the jobs call for them.
+// Read pages through Kueue's objects. It reads nodes and pods only where the jobs call for them, or WithPods is set.
 func (s Source) Read(ctx context.Context, client *kube.Client) (*Backlog, error) {
 	b := s.New()
 	var err error
@@ -48,6 +48,11 @@ func (b *Backlog) readWorkloads(ctx context.Context, client *kube.Client) error 
 			each(ctx, client, queues.ClaimTemplateKind, addClaim),
 		)
 	})
+	if b.WithPods {
+		if err := readDevices(); err != nil {
+			return err
+		}
+	}
 	return kube.Search(ctx, client, queues.WorkloadKind, kube.Selector{}, func(w *queues.Workload) (err error) {
 		if slices.ContainsFunc(w.Spec.PodSets, func(p queues.PodSet) bool { return len(p.Unseen.Claims) > 0 }) {
 			err = readDevices()
@@ -68,7 +73,7 @@ func each[T any](ctx context.Context, client *kube.Client, kind kube.Kind, visit
 func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	b.fleet = newFleet(b.Spec)
 	b.Arrange()
-	needsPods := slices.ContainsFunc(b.ordered, func(e *entry) bool { return b.hasUnknownType(e) || e.lacksRoom() || b.awaitsPlacement(e) })
+	needsPods := b.WithPods || slices.ContainsFunc(b.ordered, b.dependsOnPods)
 	needsNodes := needsPods || b.Spec.Places() || slices.ContainsFunc(b.ordered, func(e *entry) bool {
 		return e.waitsInLine() && e.constrained
 	})
@@ -87,4 +92,17 @@ func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 	}
 	b.Arrange()
 	return err
+}
+
+// dependsOnPods reports whether only pods can explain what a job holds, or why it waits.
+func (b *Backlog) dependsOnPods(e *entry) bool {
+	if b.hasUnknownType(e) || e.lacksRoom() || e.awaitsCheck {
+		return true
+	}
+	if e.position == 0 || e.queue.option == nil {
+		return false
+	}
+	live := b.clusterQueues[e.queue.name]
+	_, short := b.fit(e, (*quota).free)
+	return short == nil || live != nil && live.IsLowered()
 }

@@ -114,8 +114,14 @@ func (b *Backlog) typeFor(e *entry, now []holding) string {
 // quotaToAwait keeps to the selected type while that could hold the need. Otherwise it prefers one that needs no borrowing.
 func (b *Backlog) quotaToAwait(e *entry, n *need) *quota {
 	usable := b.usable(e.queue, n)
-	possible := func(own *quota) bool { return n.total <= own.most() && b.fitsEmptyNodes(n, own) }
+	possible := func(own *quota) bool { return n.total <= own.attainable(n) && b.fitsEmptyNodes(n, own) }
+	byPreempting := func(own *quota) bool {
+		amount := preemptible(e, own)
+		return amount > 0 && n.total <= own.nominal-own.used+amount && possible(own)
+	}
 	for _, suits := range []func(*quota) bool{
+		func(own *quota) bool { return own.Type == e.selectedType() && byPreempting(own) },
+		byPreempting,
 		func(own *quota) bool { return own.Type == e.selectedType() && possible(own) },
 		func(own *quota) bool { return n.total <= own.nominal && possible(own) },
 		possible,
@@ -129,7 +135,7 @@ func (b *Backlog) quotaToAwait(e *entry, n *need) *quota {
 	return nil
 }
 
-// fitsEmptyNodes is false while too many of the nodes are cordoned or not ready.
+// fitsEmptyNodes is false while too many of the nodes are cordoned, not ready, or held by services.
 func (b *Backlog) fitsEmptyNodes(n *need, own *quota) bool {
 	return !b.Spec.Places() || b.fleet.fitsEmpty(n, own.Type)
 }

@@ -80,7 +80,7 @@ func (l *line) wait(p *place) (isFirst bool) {
 }
 
 // awaited returns the quotas that a job waits for: one type of its GPUs, and what else it lacks once it could have those.
-// It returns none while too many nodes are down for the job, as keeping quota would not help.
+// It returns none while too many nodes are down for the job, or services hold too much, as keeping quota would not help.
 func (l *line) awaited(e *entry) (awaited []holding) {
 	needsDomain := e.ownTopology || slices.ContainsFunc(e.requests, func(r queues.Request) bool { return r.Within != "" })
 	if needsDomain && e.reason == "TopologyPlacementFailed" {
@@ -92,7 +92,7 @@ func (l *line) awaited(e *entry) (awaited []holding) {
 		if own == nil {
 			continue
 		}
-		if !l.fitsEmptyNodes(n, own) {
+		if n.total > own.attainable(n) || !l.fitsEmptyNodes(n, own) {
 			return nil
 		}
 		lacks := n.total > l.starting.free(own)
@@ -112,6 +112,11 @@ func (l *line) overtaken(first *entry, awaited holding) bool {
 		}
 	}
 	var taken int64
+	for _, pod := range l.queue.holders {
+		if i := slices.IndexFunc(pod.holds, func(h holding) bool { return h.quota == awaited.quota }); i >= 0 && pod.Created.After(first.created) {
+			taken += pod.holds[i].amount
+		}
+	}
 	for _, other := range l.queue.admitted {
 		if !other.runs() || other.compareInLine(first) < 0 || !other.since.After(first.created) {
 			continue
@@ -121,12 +126,12 @@ func (l *line) overtaken(first *entry, awaited holding) bool {
 				continue
 			}
 			taken += h.amount
-			if other.priority < first.priority || taken >= awaited.amount {
+			if other.priority < first.priority {
 				return true
 			}
 		}
 	}
-	return false
+	return taken >= awaited.amount
 }
 
 // mayTake reports whether Kueue could give a job some of a quota, if the manager selects that type for it or none.
@@ -165,7 +170,7 @@ func (l *line) keepsFrom(e *entry, own *quota) bool {
 	if !bounded || limit >= start {
 		return true
 	}
-	l.due = earlier(l.due, l.Now.Add(start-limit))
+	l.due = Earlier(l.due, l.Now.Add(start-limit))
 	return false
 }
 

@@ -31,6 +31,8 @@ type podSet struct {
 	selected    string
 	ownTopology bool
 	together    string
+	// plain is set for a gated pod, of which only the GPUs count.
+	plain bool
 	// unbooked is what all its pods together use beyond their requests.
 	unbooked resources.Amounts
 }
@@ -71,6 +73,7 @@ func (b *Backlog) newShape(w *queues.Workload) *shape {
 		set := &podSet{count: p.Count, requests: p.Requests, constraints: w.OwnConstraints(p, b.Spec.TypeLabel), hasGPUs: p.HasGPUs()}
 		set.ownTopology = p.OwnTopology
 		set.together = p.Together
+		set.plain = p.Plain
 		var unknown string
 		set.unbooked, unknown = b.unbookedOf(w.Namespace, p, sharedClaims)
 		s.unknownDevices = cmp.Or(s.unknownDevices, unknown)
@@ -107,7 +110,7 @@ func (b *Backlog) newShape(w *queues.Workload) *shape {
 }
 
 func (s *shape) addNeed(name string, set *podSet, perPod int64) {
-	if set.count == 0 {
+	if set.count == 0 || set.plain && !gpu.Is(name) {
 		return
 	}
 	selected := ""

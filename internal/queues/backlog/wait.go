@@ -3,6 +3,7 @@ package backlog
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,12 +72,18 @@ func (b *Backlog) Why(j Waiter) *Wait {
 	case b.queues[local.Spec.ClusterQueue] == nil:
 		return w.say(UnknownQueue, "Add that queue to the option queues, or point the LocalQueue at one that exists.",
 			"the job's LocalQueue %q leads to the queue %s, which does not exist", j.LocalQueue, local.Spec.ClusterQueue)
-	case e == nil && j.Priority != "" && !b.priorities.Has(j.Priority):
+	case e == nil && j.Priority != "" && !slices.Contains(b.Priorities(), j.Priority):
 		return w.say(UnknownPriority, fmt.Sprintf("Submit the job again with the label %s set to one of: %s.", queues.PriorityLabel, strings.Join(b.Priorities(), ", ")),
 			"the job names the priority %q, which does not exist", j.Priority)
 	case e == nil || e.queue == nil:
 		w.Stuck = b.Now.Sub(j.Created) > kueuePatience
 		return w.say(Kueue, kueueRemedy, "Kueue has not looked at the job, which has no Workload")
+	case e.awaitsCheck && e.awaitsStoppingPod():
+		w.Stuck = false
+		return w.say(Quota, "Wait: it starts when they have gone.", "the job is next in queue %s, and waits for the GPUs of pods that are still stopping", e.queue.name)
+	case e.awaitsCheck:
+		w.Stuck = b.Now.Sub(e.since) > kueuePatience
+		return w.say(Kueue, managerRemedy, "Kueue has reserved quota for the job, and the manager has yet to compare that with the live pods")
 	case e.runs():
 		w.Stuck = b.Now.Sub(e.since) > kueuePatience
 		return w.say(Kueue, kueueRemedy, "the job has its quota, and Kueue has yet to start it")
@@ -108,6 +115,9 @@ func (w *Wait) inactive(e *entry) *Wait {
 		return w.say(TimeLimit, "This runs it again from its command, with a fresh allowance: "+requeue,
 			"the job has used up its time, and has given its quota back after %s", duration.HumanDuration(e.spent))
 	}
+	if e.stop == queues.OnHold {
+		return w.say(Held, "Set its suspend to false, or take off its annotation "+queues.HoldAnnotation+". It keeps its place.", "the job's owner holds it")
+	}
 	if w.ByAction = e.stop == queues.Suspended; w.ByAction {
 		return w.say(Held, "", "the suspend-jobs action took the job out of its queue")
 	}
@@ -125,8 +135,12 @@ func (b *Backlog) whyInLine(w *Wait, e *entry) *Wait {
 			"Kueue preempted the job, which is no fault of it, and it waits again in the queue %q: %s", q.name, e.evictionMessage)
 	case short != nil:
 		own := max(short.best.nominal-short.best.used, 0)
-		return w.say(Quota, "Wait for the holders to end. A smaller job, or one of higher priority, may start sooner.", "the job asks for %s; queue %s has %s of its %s%s free%s",
+		w.say(Quota, "Wait for the holders to end. A smaller job, or one of higher priority, may start sooner.", "the job asks for %s; queue %s has %s of its %s%s free%s",
 			short.asks(short.total), q.name, short.number(own), short.number(short.best.nominal), short.best.ofType(), short.borrowing(short.best.free()-own))
+		if short.best.ofPods > 0 {
+			w.Why += fmt.Sprintf("; other pods, such as notebooks, hold %s", short.number(short.best.ofPods))
+		}
+		return w
 	case e.lacksRoom() || b.findsNoRoom(e):
 		w.say(Room, "Wait for room, or add nodes. list-gpus shows what holds them, and the largest job that fits now.",
 			"queue %s has quota for the job, but the nodes have no room for all its pods at once", q.name)
@@ -158,4 +172,10 @@ func (b *Backlog) queueRemedy(namespace string) string {
 		return "Add the namespace to the option queues, or submit the job again without the label " + queues.NameLabel + "."
 	}
 	return fmt.Sprintf("Set the job's label %s to one of: %s.", queues.NameLabel, strings.Join(names, ", "))
+}
+
+// awaitsStoppingPod reports whether one holds GPUs of the job's queue, or of one that borrows from it.
+func (e *entry) awaitsStoppingPod() bool {
+	isStopping := func(own *quota) bool { return own.stopping > 0 }
+	return slices.ContainsFunc(e.holds, func(h holding) bool { return isStopping(h.quota) || slices.ContainsFunc(h.cohort, isStopping) })
 }

@@ -97,7 +97,10 @@ func (s *Scene) Running(namespace, name, queue, flavor string, roles ...string) 
 		assignment := queues.Assignment{Name: p.Name, Flavors: map[string]string{"cpu": flavor, "pods": flavor, GPU: flavor}}
 		w.Status.Admission.PodSetAssignments = append(w.Status.Admission.PodSetAssignments, assignment)
 	}
-	w.Status.Conditions = []metav1.Condition{{Type: "QuotaReserved", Status: "True", LastTransitionTime: w.CreationTimestamp}}
+	w.Status.Conditions = []metav1.Condition{
+		{Type: "QuotaReserved", Status: "True", LastTransitionTime: w.CreationTimestamp},
+		{Type: "Admitted", Status: "True", LastTransitionTime: w.CreationTimestamp},
+	}
 	return w
 }
 
@@ -153,7 +156,7 @@ func (s *Scene) JSON(value any) string {
 
 // Objects are by kind and name, as in "LocalQueue a/default".
 func (s *Scene) Objects() map[string]*unstructured.Unstructured {
-	all, err := s.Spec.Objects(s.Spec.Members([]string{"a", "b", "c"}, nil), s.Adjustments, nil)
+	all, err := s.Spec.Objects(s.Spec.Members([]string{"a", "b", "c"}, nil), s.Adjustments)
 	require.NoError(s.t, err)
 	byName := map[string]*unstructured.Unstructured{}
 	for _, object := range all {

@@ -1,0 +1,72 @@
+package queueing
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/queues/backlog"
+)
+
+// This file is the order's part in every start. Jobs and pods are decided on in one view, so that no two get the same GPUs.
+
+func (o *order) admit(ctx context.Context, v *view) error {
+	now := o.env.Clock.Now()
+	// A pod is let in only once the GPUs that it takes back are sure to come.
+	err := inParallel(v.Preempt, func(p backlog.Preemption) error {
+		w := v.workloads[p.Workload]
+		return o.stopJob(ctx, w, w.Preempt(p.Why, now))
+	})
+	if err == nil {
+		err = inParallel(v.Ungate, func(u queues.Ungating) error {
+			return o.noteUnshown(o.ungate(ctx, u), func() bool {
+				cached := o.pods.Get(u.Namespace + "/" + u.Name)
+				return cached == nil || cached.UID != u.UID || cached.Gate == nil
+			})
+		})
+	}
+	return errors.Join(err,
+		inParallel(v.Pass, func(key string) error { return o.pass(ctx, v.workloads[key], v.Spec.CheckName()) }),
+		inParallel(v.SendBack, func(key string) error {
+			w := v.workloads[key]
+			return o.apply(ctx, w, w.Stop(queues.SetAside, backlog.SentBack, now))
+		}),
+	)
+}
+
+func (o *order) pass(ctx context.Context, w *queues.Workload, check string) error {
+	if o.holds.of(w) != "" {
+		return nil
+	}
+	return o.noteUnshown(w.PassCheck(ctx, o.env.Client, check, o.env.Clock.Now()), func() bool {
+		cached := o.workloads.Get(w.Key())
+		return cached == nil || cached.ResourceVersion != w.ResourceVersion
+	})
+}
+
+func (s *State) ungate(ctx context.Context, u queues.Ungating) error {
+	err := u.Apply(ctx, s.env.Client)
+	if err == nil {
+		s.env.Record(ctx, u.Event())
+	} else if kube.IsPolicyRefusal(err) {
+		event := u.Event()
+		event.Type = corev1.EventTypeWarning
+		event.Reason = "NotUngated"
+		event.Message = "The pod waits until the manager may take its gate off: " + err.Error()
+		s.env.Record(ctx, event)
+	}
+	return err
+}
+
+func inParallel[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(maxConcurrent)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
+}
