@@ -20,6 +20,7 @@ func TestOneNumberKeepsItsNames(t *testing.T) {
 	require.JSONEq(t, `{
 		"namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["a"]}]},
 		"cohortName": "app", "preemption": {"withinClusterQueue": "Never", "reclaimWithinCohort": "Any"},
+		"admissionChecksStrategy": {"admissionChecks": [{"name": "app.live-pods"}]},
 		"resourceGroups": [{"coveredResources": ["cpu", "nvidia.com/gpu", "pods"], "flavors": [{"name": "app", "resources": [
 			{"name": "cpu", "nominalQuota": "1"}, {"name": "nvidia.com/gpu", "nominalQuota": "8"}, {"name": "pods", "nominalQuota": "1G", "lendingLimit": "0"}]}]}]}`,
 		s.JSON(objects["ClusterQueue q"].Object["spec"]))

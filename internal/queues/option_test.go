@@ -55,6 +55,9 @@ func TestSpellingsOfOneValue(t *testing.T) {
 	} {
 		require.JSONEq(t, clean, parsed(t, text), text)
 	}
+	require.Equal(t,
+		parsed(t, "q: {namespaces: a, quota: {cpu: 1}, max-time: 1h, requeue: 3, preempt: true, queue-pods: false}"),
+		parsed(t, `q: {namespaces: a, quota: {cpu: 1}, max-time: 1h, Requeue: " 3", PREEMPT: Yes, queue_pods: "Off"}`))
 	shared := parsed(t, "p: {namespaces: a, quota: {x.io/gpu: &t {B: 2, A: 1}}}\nq: {namespaces: b, quota: {x.io/gpu: *t}}")
 	require.Equal(t, 2, strings.Count(shared, `[{"Type":"B","Amount":"2"},{"Type":"A","Amount":"1"}]`))
 }
@@ -101,6 +104,12 @@ func TestBadQueuesNameTheirCause(t *testing.T) {
 		with("max-time: 48"):                           "has no unit",
 		with("max-time: soon"):                         "in queue q, max-time is not a duration such as 48h",
 		with("max-time: 1h, max_time: 2h"):             "max-time is given twice",
+		with("preempt: low"):                           "in queue q, preempt is neither true nor false",
+		with("queue-pods: [a]"):                        "in queue q, queue-pods is neither true nor false",
+		with("requeue: 2"):                             "in queue q, requeue is set without max-time; add max-time",
+		with("max-time: 1h, requeue: true"):            `in queue q, requeue, "true", is not a count; write how often`,
+		with("max-time: 1h, requeue: -1"):              "from 0 to 1000",
+		with("max-time: 1h, requeue: 1.5"):             "is not a count",
 		with("hold: 1"):                                "hold is neither true nor false",
 
 		"q: {namespaces: a, quota: {cpu: 1}}\nr: {namespaces: [b, a], quota: {cpu: 1}}": "a is in both q and r",

@@ -12,7 +12,7 @@ import (
 func aboutQueues(c condition.Condition) juju.Status {
 	switch c.Reason {
 	case condition.KindNotQueued:
-		return note("%ss pass by every quota, as Kueue cannot queue them; to refuse them, set strict: true in a queue, or take %s out of job-kinds", c.Kind.Name, c.Kind.Option)
+		return note("%ss can pass by a quota, as Kueue cannot queue them; use queues without queue-pods: false, set strict: true there, or take %s out of job-kinds", c.Kind.Name, c.Kind.Option)
 	case condition.ImageHeldBack:
 		return note("kueue-image %s is held back until %d job(s) that release 0.1.0 packed have ended, as Kueue 0.20 would stop them; the diagnose action names them", c.Image, c.Count)
 	case condition.NodesMismatch:

@@ -19,6 +19,7 @@ import (
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 	"example.com/training-operator/tests/sandbox"
 )
@@ -36,8 +37,8 @@ var jobShapes = [][2]int{
 	{1, 1}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, {1, 2}, {1, 2}, {1, 2}, {2, 1}, {1, 4}, {1, 4}, {1, 4}, {2, 2}, {1, 8}, {1, 8}, {1, 8}, {2, 4}, {2, 8}, {2, 8}, {4, 8},
 }
 
-// BenchmarkFleet has three teams run 1,000 jobs on 100 nodes of two types in ten racks: with one number for
-// each team's GPUs, and with types and placement. A job works for 30 to 90 seconds once all its pods have a node.
+// BenchmarkFleet has three teams run 1,000 jobs on 100 nodes of two types in ten racks, beside 100 notebooks: with types and
+// placement, with notebooks that do not wait, and with one number for each team's GPUs. A job works for 30 to 90 seconds once all its pods have a node.
 // Every tenth has host networking or an anti-affinity.
 func BenchmarkFleet(b *testing.B) {
 	w := harness.New(b).WithJujuExec()
@@ -52,12 +53,15 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	w.Deploy(harness.AppName, "job-kinds=pytorchjob,trainjob", "kueue=true")
 	defer func() { w.OK(w.App.Remove(w.Ctx)) }()
+	byType := []string{"{" + h100 + ": 160, " + l4 + ": 112}", "{" + h100 + ": 160, " + l4 + ": 104}", "{" + h100 + ": 160, " + l4 + ": 104}"}
 	for _, setup := range []struct {
 		name, placement string
 		quotas          []string
+		queuePods       bool
 	}{
-		{"placed", sandbox.RackLabel, []string{"{" + h100 + ": 160, " + l4 + ": 112}", "{" + h100 + ": 160, " + l4 + ": 104}", "{" + h100 + ": 160, " + l4 + ": 104}"}},
-		{"one-number", "", []string{"272", "264", "264"}},
+		{"placed", sandbox.RackLabel, byType, true},
+		{"pods-bypass", sandbox.RackLabel, byType, false},
+		{"one-number", "", []string{"272", "264", "264"}, true},
 	} {
 		b.Run(setup.name, func(b *testing.B) {
 			w, s := w.In(b), samples{}
@@ -66,7 +70,8 @@ func BenchmarkFleet(b *testing.B) {
 				var option string
 				for _, quota := range setup.quotas {
 					team := w.Namespace(harness.Unique("team"))
-					run.teams, option = append(run.teams, team), option+fmt.Sprintf("%s: {namespaces: [%[1]s], quota: {%s: %s}}\n", team, sandbox.GPU, quota)
+					run.teams = append(run.teams, team)
+					option += fleet.Entry(team, team, quota, fmt.Sprint("queue-pods: ", setup.queuePods))
 				}
 				w.Set("placement="+setup.placement, "queues="+option)
 				w.AtRest()
@@ -88,10 +93,11 @@ type fleetJob struct {
 
 type fleetRun struct {
 	*harness.World
-	nodes  map[string]sandbox.Node
-	teams  []string
-	random *rand.Rand
-	jobs   []*fleetJob
+	nodes     map[string]sandbox.Node
+	teams     []string
+	random    *rand.Rand
+	jobs      []*fleetJob
+	notebooks []*notebook
 
 	// These are in GPU-seconds. busy and offered count only while every team has jobs waiting.
 	held, partly, busy, offered float64
@@ -153,14 +159,17 @@ func (r *fleetRun) measure(s samples) {
 		require.Less(r.T, time.Since(began), 30*time.Minute, "jobs are stuck: %v", r.counts)
 		byJob := map[string][]*corev1.Pod{}
 		for _, item := range pods.List() {
-			if pod := item.(*corev1.Pod); pod.Labels[queues.PodSetLabel] != "" && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !kube.Ended(pod.Status.Phase) {
-				name := pod.Labels["training.kubeflow.org/job-name"] + pod.Labels["jobset.sigs.k8s.io/jobset-name"]
+			pod := item.(*corev1.Pod)
+			name := pod.Labels["training.kubeflow.org/job-name"] + pod.Labels["jobset.sigs.k8s.io/jobset-name"] + pod.Labels[fleet.AppLabel]
+			if name != "" && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !kube.Ended(pod.Status.Phase) {
 				byJob[name] = append(byJob[name], pod)
 			}
 		}
 		elapsed := time.Since(last).Seconds()
 		last = time.Now()
 		working, waiting := r.advance(byJob, elapsed)
+		working += r.advanceNotebooks(byJob)
+		r.openNotebooks()
 		// The fleet takes a while to fill, as the jobs come one after another.
 		if filled = filled || r.counts["ended"] > 0; filled && len(waiting) == len(r.teams) {
 			r.busy, r.offered = r.busy+float64(working)*elapsed, r.offered+fleetGPUs*elapsed
@@ -171,6 +180,7 @@ func (r *fleetRun) measure(s samples) {
 			}
 		}
 	}
+	r.reportNotebooks(s)
 	all := slices.Concat(slices.Collect(maps.Values(r.waits))...)
 	for unit, value := range map[string]float64{
 		"mixed-jobs": r.counts["mixed"], "partly-placed-%": 100 * r.partly / r.held, "working-%": 100 * r.busy / r.offered,

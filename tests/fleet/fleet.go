@@ -2,6 +2,7 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -98,7 +99,7 @@ func (f Fleet) LivePods(selector string) []corev1.Pod {
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.Ended(pod.Status.Phase) })
 }
 
-// Clear deletes every job, and waits until Kueue and the nodes have let go of them.
+// Clear deletes every job, and the teams' Apps and LimitRanges, and waits until Kueue and the nodes have let go of them.
 func (f Fleet) Clear() {
 	if f.T.Failed() {
 		lines := strings.Split(f.Logged(), "\n")
@@ -112,8 +113,17 @@ func (f Fleet) Clear() {
 			_ = f.Client(kind.Kind, ref.Namespace).Delete(f.Ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 		}
 	}
+	for _, namespace := range []string{TeamA, TeamB, TeamC} {
+		background := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+		require.NoError(f.T, errors.Join(
+			f.Clientset.AppsV1().StatefulSets(namespace).DeleteCollection(f.Ctx, background, metav1.ListOptions{}),
+			f.Clientset.AppsV1().Deployments(namespace).DeleteCollection(f.Ctx, background, metav1.ListOptions{}),
+			f.Clientset.BatchV1().Jobs(namespace).DeleteCollection(f.Ctx, background, metav1.ListOptions{LabelSelector: AppLabel}),
+			f.Clientset.CoreV1().LimitRanges(namespace).DeleteCollection(f.Ctx, background, metav1.ListOptions{}),
+		))
+	}
 	f.Until("the jobs are gone", func() error {
-		left := len(f.Workloads()) + len(f.LivePods(queues.PodSetLabel))
+		left := len(f.Workloads()) + len(f.LivePods(queues.PodSetLabel)) + len(f.LivePods(AppLabel))
 		return harness.Want(left == 0, left)
 	})
 }

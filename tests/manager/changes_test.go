@@ -2,9 +2,7 @@ package manager_test
 
 import (
 	"strings"
-	"sync"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/training-operator/tests/fleet"
@@ -15,14 +13,7 @@ import (
 func testChanges(f rig) {
 	f.Configure("", "q: {namespaces: [team-a], quota: {cpu: 100}}")
 	running := f.Start(teamA, 2, 4, fleet.Selects(h100))
-	var ended sync.Map
-	end := func(j *fleet.Job) {
-		ended.Store(j.Workload().Key(), true)
-		j.End()
-	}
-	stop := f.watchUsage(&ended, func(used usage) bool {
-		return assert.LessOrEqual(f.T, used[[2]string{teamA, h100}]+used[[2]string{teamA, l4}], int64(8))
-	})
+	stop := f.watchUsage(func(used usage) error { return used.atMost(teamA, 8) })
 	defer stop()
 
 	f.Configure("", fleet.Entry("q", teamA, "8"))
@@ -46,7 +37,7 @@ func testChanges(f rig) {
 	f.atRest()
 
 	// The manager gives the quota back, and the next job runs placed.
-	end(running)
+	running.End()
 	running, waiting = waiting.Runs(2), f.Queue(teamA, 2, 4)
 	f.Until("nothing is being moved", func() error {
 		f.Hook()
@@ -59,13 +50,13 @@ func testChanges(f rig) {
 	f.Status("active", "moving queue renamed")
 	running.Untouched()
 	waiting.Waits()
-	end(running)
+	running.End()
 	running, waiting = waiting.Runs(2), f.Queue(teamA, 2, 4)
 	leftBehind := f.Queue(teamC, 2, 4)
 	f.Configure("", fleet.Entry("renamed", teamC, "8"), fleet.Entry("other", teamB+","+teamA, "8"))
 	running.Untouched()
 	waiting.Waits()
-	end(running)
+	running.End()
 	leftBehind.Runs(2)
 	running, waiting = waiting.Runs(2), f.Queue(teamA, 2, 4)
 	stop()

@@ -1,6 +1,7 @@
 package manager_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.com/training-operator/internal/gpu"
@@ -24,9 +26,13 @@ import (
 // usage has the GPUs of the pods that have a node, by namespace and type.
 type usage map[[2]string]int64
 
-// watchUsage calls check at each change of a pod, until it fails or the returned function is called.
-// Kueue frees a job's quota a moment before its last pod has gone, so the Workloads whose Key is in ended do not count.
-func (f rig) watchUsage(ended *sync.Map, check func(usage) bool) (stop func()) {
+func (u usage) atMost(namespace string, quota int64) error {
+	h100s, l4s := u[[2]string{namespace, h100}], u[[2]string{namespace, l4}]
+	return harness.Want(h100s+l4s <= quota, fmt.Sprintf("%s has %d H100 and %d L4", namespace, h100s, l4s))
+}
+
+// watchUsage calls check at each change of a pod, until it fails or the returned function is called. Pods count until they have ended.
+func (f rig) watchUsage(check func(usage) error) (stop func()) {
 	events := harness.Must(f.Clientset.CoreV1().Pods("").Watch(f.Ctx, metav1.ListOptions{}))
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -36,17 +42,17 @@ func (f rig) watchUsage(ended *sync.Map, check func(usage) bool) (stop func()) {
 			if !ok {
 				continue
 			}
-			if pods[pod.UID] = pod; event.Type == watch.Deleted || pod.DeletionTimestamp != nil || kube.Ended(pod.Status.Phase) {
+			pods[pod.UID] = pod
+			if event.Type == watch.Deleted || kube.Ended(pod.Status.Phase) {
 				delete(pods, pod.UID)
 			}
 			used := usage{}
 			for _, pod := range pods {
-				_, over := ended.Load(queues.WorkloadKeyOf(&pod.ObjectMeta))
-				if node, simulated := f.Nodes[pod.Spec.NodeName]; simulated && !over {
+				if node, simulated := f.Nodes[pod.Spec.NodeName]; simulated {
 					used[[2]string{pod.Namespace, node.Type}] += gpu.OfPod(&pod.Spec).Whole
 				}
 			}
-			if !check(used) {
+			if !assert.NoError(f.T, check(used), "after pod %s", pod.Name) {
 				return
 			}
 		}
@@ -58,7 +64,7 @@ func (f rig) watchUsage(ended *sync.Map, check func(usage) bool) (stop func()) {
 }
 
 // generate returns a job of any queued kind, often with one of the ways in which people have got past a quota.
-func (f rig) generate(random *rand.Rand, namespace string, owner *unstructured.Unstructured) *unstructured.Unstructured {
+func (f rig) generate(random *rand.Rand, namespace string) *unstructured.Unstructured {
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
 	workers, gpus := 1+random.IntN(2), 1+random.IntN(2)
 	kind := pick("pytorchjob", "tfjob", "xgboostjob", "paddlejob", "jaxjob", "trainjob", "appwrapper")
@@ -77,73 +83,94 @@ func (f rig) generate(random *rand.Rand, namespace string, owner *unstructured.U
 		object = f.WithRoles(kind, namespace, gpus, map[string]int{"Master": 1, "Worker": workers})
 	}
 	edits := []harness.Edit{fleet.Priority(pick("low", "normal", "high")), harness.ManagedBy(queues.MultiKueue), harness.Label(queues.NameLabel, "")}
-	if owner != nil && owner.GetNamespace() == namespace {
-		edits = append(edits, harness.OwnedBy(owner))
-	}
 	if i := random.IntN(8); i < len(edits) {
 		require.NoError(f.T, edits[i](object))
 	}
 	return object
 }
 
+// Jobs, notebooks and batch Jobs come and go, while a LimitRange and the queues change under them.
 func testGeneratedJobs(f rig) {
-	f.Configure("", fleet.Entry("a", teamA, fleet.ByType(6, 4), "borrow: {nvidia.com/gpu: 3}"), fleet.Entry("idle", teamC, fleet.ByType(8, 8), "borrow: true"), fleet.Entry("b", teamB, "8"))
+	configure := func(placement, suffix string) {
+		f.Configure(placement, fleet.Entry("a"+suffix, teamA, fleet.ByType(6, 4), "borrow: {nvidia.com/gpu: 3}"),
+			fleet.Entry("idle", teamC, fleet.ByType(8, 8), "borrow: true"), fleet.Entry("b"+suffix, teamB, "8", "preempt: true"))
+	}
+	configure("", "")
 	var mostBorrowed int64
-	var ended sync.Map
-	stop := f.watchUsage(&ended, func(used usage) bool {
+	stop := f.watchUsage(func(used usage) error {
 		h100s, l4s := used[[2]string{teamA, h100}], used[[2]string{teamA, l4}]
 		borrowed := max(h100s-6, 0) + max(l4s-4, 0)
 		mostBorrowed = max(mostBorrowed, borrowed)
-		return assert.LessOrEqual(f.T, borrowed, int64(3), "queue a has %d and %d", h100s, l4s) &&
-			assert.LessOrEqual(f.T, used[[2]string{teamB, h100}]+used[[2]string{teamB, l4}], int64(8), "queue b")
+		return errors.Join(harness.Want(borrowed <= 3, fmt.Sprintf("team A has %d H100 and %d L4", h100s, l4s)), used.atMost(teamB, 8))
 	})
 	defer stop()
 
-	random, accepted := rand.New(rand.NewPCG(21, 1)), map[string]int{}
-	var last *unstructured.Unstructured
-	for i := range 36 {
-		object := f.generate(random, []string{teamA, teamA, teamB}[i%3], last)
-		created, err := f.ClientFor(object).Create(f.Ctx, object, metav1.CreateOptions{})
-		if err != nil {
-			require.True(f.T, kube.IsPolicyRefusal(err), err)
-			continue
-		}
-		last = created
-		accepted[created.GetKind()]++
-	}
-	require.Len(f.T, accepted, 7, accepted)
-
-	// Every job gets its turn, and then goes.
-	ran := map[string]bool{}
-	for total := sum(accepted); len(ran) < total; {
-		var next *queues.Workload
-		f.Until(fmt.Sprintf("a job runs after %d of %d", len(ran), total), func() error {
-			for _, w := range f.Workloads() {
-				pods := slices.DeleteFunc(f.LivePods(queues.PodSetLabel), func(pod corev1.Pod) bool {
-					return queues.WorkloadKeyOf(&pod.ObjectMeta) != w.Key() || pod.Spec.NodeName == ""
-				})
-				if w.HoldsQuota() && !ran[w.Key()] && int64(len(pods)) == w.Demand("pods") {
-					if gpuTypes, _ := (&fleet.Job{Fleet: f.Fleet, Pods: pods}).On(); w.Namespace == teamA {
-						require.Len(f.T, gpuTypes, 1, w.Name)
-					}
-					next = w
-					return nil
-				}
+	random := rand.New(rand.NewPCG(21, 1))
+	kinds := sets.New[string]()
+	waiting := map[types.UID]*unstructured.Unstructured{}
+	submit := func(count int) {
+		for i := range count {
+			namespace := []string{teamA, teamA, teamB}[i%3]
+			object := f.generate(random, namespace)
+			if i%4 == 3 {
+				object = fleet.AppManifest([]string{"StatefulSet", "Job"}[i/4%2], namespace, 1, 1+random.IntN(2))
 			}
-			return harness.Want(false, "none has all its pods")
-		})
-		ran[next.Key()] = true
-		ended.Store(next.Key(), true)
-		owner := next.Job()
-		require.NoError(f.T, f.Client(owner.Kind, owner.Namespace).Delete(f.Ctx, owner.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+			created, err := f.ClientFor(object).Create(f.Ctx, object, metav1.CreateOptions{})
+			if err != nil {
+				require.True(f.T, kube.IsPolicyRefusal(err), err)
+				continue
+			}
+			waiting[created.GetUID()] = created
+			kinds.Insert(created.GetKind())
+		}
+	}
+	submit(28)
+	changes := map[int]func(){
+		4: func() {
+			f.Put(fmt.Sprintf(noGPUsByDefault, teamA))
+			f.Put(fmt.Sprintf(noGPUsByDefault, teamB))
+			submit(12)
+		},
+		9:  func() { configure("", "-renamed") },
+		16: func() { configure("node", "-renamed") },
+	}
+	// Everything gets its turn, and then goes.
+	for ran := 0; len(waiting) > 0; ran++ {
+		if change := changes[ran]; change != nil {
+			change()
+		}
+		next, pods := f.nextToRun(waiting)
+		if random.IntN(4) == 0 {
+			f.SlowToStop(pods[0], 1)
+		}
+		delete(waiting, next.GetUID())
+		require.NoError(f.T, f.ClientFor(next).Delete(f.Ctx, next.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 	}
 	stop()
+	require.Len(f.T, kinds, 9, kinds)
 	require.Positive(f.T, mostBorrowed, "queue a never borrowed, so its cap was not tested")
 }
 
-func sum(counts map[string]int) (total int) {
-	for _, n := range counts {
-		total += n
-	}
-	return total
+// nextToRun waits until one of the objects has a node for each of its pods.
+func (f rig) nextToRun(waiting map[types.UID]*unstructured.Unstructured) (next *unstructured.Unstructured, pods []corev1.Pod) {
+	f.Until(fmt.Sprintf("one of %d runs", len(waiting)), func() error {
+		scheduled := slices.DeleteFunc(f.LivePods(""), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
+		for _, pod := range scheduled {
+			if owner := metav1.GetControllerOf(&pod); pod.Labels[fleet.AppLabel] != "" && waiting[owner.UID] != nil {
+				next, pods = waiting[owner.UID], []corev1.Pod{pod}
+				return nil
+			}
+		}
+		for _, w := range f.Workloads() {
+			pods = slices.DeleteFunc(slices.Clone(scheduled), func(pod corev1.Pod) bool { return queues.WorkloadKeyOf(&pod.ObjectMeta) != w.Key() })
+			if next = waiting[w.Job().UID]; next != nil && w.HoldsQuota() && int64(len(pods)) == w.Demand("pods") {
+				if gpuTypes, _ := (&fleet.Job{Fleet: f.Fleet, Pods: pods}).On(); w.Namespace == teamA {
+					require.Len(f.T, gpuTypes, 1, w.Name)
+				}
+				return nil
+			}
+		}
+		return harness.Want(false, "none has all its pods")
+	})
+	return next, pods
 }

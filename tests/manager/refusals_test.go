@@ -21,7 +21,7 @@ const gpuRuntime = `{apiVersion: trainer.kubeflow.org/v1alpha1, kind: %s, metada
   spec: {template: {spec: {containers: [{name: node, image: %q, resources: {limits: {nvidia.com/gpu: 2}}}]}}}}}]}}}}`
 
 func testRefusals(f rig) {
-	f.Configure("", fleet.Entry("q", teamA, "2"), fleet.Entry("strict", teamB, "2", "strict: true"))
+	f.Configure("", fleet.Entry("q", teamA, "2", "queue-pods: false"), fleet.Entry("strict", teamB, "2", "strict: true"))
 	f.Status("active", "set strict: true")
 	for _, kind := range []string{"ClusterTrainingRuntime", "TrainingRuntime"} {
 		f.Put(fmt.Sprintf(gpuRuntime, kind, teamA, sandbox.ImageBusybox))
@@ -43,8 +43,8 @@ func testRefusals(f rig) {
 		{f.Manifest("trainjob", teamA, 3, 1, onlyCPU), ""},
 		{f.WithRoles("tfjob", teamA, 1, map[string]int{"Chief": 1, "worker": 4}), "would not count the role worker"},
 		{f.WithRoles("tfjob", teamC, 1, map[string]int{"Chief": 1, "worker": 4}), ""},
-		{f.Manifest("pytorchjob", teamA, 5, 1, harness.OwnedBy(running.Unstructured)), "that PyTorchJob " + running.GetName() + " controls is not counted"},
-		{f.Manifest("trainjob", teamA, 5, 1, harness.OwnedBy(running.Unstructured)), "is not counted against the quota"},
+		{f.Manifest("pytorchjob", teamA, 5, 1, harness.OwnedBy(running.Unstructured)), ""},
+		{f.Manifest("trainjob", teamA, 5, 1, harness.OwnedBy(running.Unstructured)), ""},
 		{f.Wrap(workers, fleet.PodSet("tfReplicaSpecs", "Chief", 1), fleet.PodSet("tfReplicaSpecs", "Worker", 1)), "podSets of the wrapped TFJob leave out pods"},
 		{f.Wrap(workers, fleet.PodSet("tfReplicaSpecs", "Chief", 1)), "List each role that has GPUs"},
 		{f.Wrap(workers, fleet.PodSet("tfReplicaSpecs", "Chief", 1), fleet.PodSet("tfReplicaSpecs", "Worker", 5)), ""},
@@ -71,7 +71,7 @@ func testRefusals(f rig) {
 		`{"spec": {"runPolicy": {"suspend": false}}}`:                                       "only Kueue starts a queued job",
 		`{"metadata": {"labels": {"` + queues.NameLabel + `": null}}}`:                      "would pass by the quota",
 		`{"spec": {"runPolicy": {"managedBy": "` + multiKueue + `"}}}`:                      "managedBy",
-		`{"metadata": {"ownerReferences": [` + harness.Text(controllerRef(running)) + `]}}`: "is not counted against the quota",
+		`{"metadata": {"ownerReferences": [` + harness.Text(controllerRef(running)) + `]}}`: "would pass by the quota",
 	} {
 		_, err := f.ClientFor(waiting.Unstructured).Patch(f.Ctx, waiting.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		require.ErrorContains(f.T, err, says, patch)

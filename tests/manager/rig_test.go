@@ -196,7 +196,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if request.Method != http.MethodGet && !isElection {
+	if request.Method != http.MethodGet && !isElection && !request.URL.Query().Has("dryRun") {
 		t.writes++
 		// A refused write has changed nothing, and the next manager would die at the same one.
 		if t.dieAfter != nil && err == nil && response.StatusCode < http.StatusBadRequest && t.dieAfter(request) {

@@ -2,7 +2,6 @@ package manager_test
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,8 +49,7 @@ func testLimits(f rig) {
 	f.rewind()
 
 	f.Configure("", fleet.Entry("q", teamA, "8"))
-	_, command, _ := strings.Cut(message, "kubectl ")
-	f.K(strings.Fields(command)...)
+	f.Paste(message)
 	long.Runs(2)
 
 	f.Configure("", fleet.Entry("q", teamA, "16", "hold: true"))
@@ -77,8 +75,9 @@ func testLimits(f rig) {
 
 func testWeights(f rig) {
 	f.Namespace("team-d")
-	f.Configure("", fleet.Entry("a", teamA, "0", "borrow: true", "weight: 2"), fleet.Entry("b", teamB, "0", "borrow: true"),
-		fleet.Entry("idle", "idle", "6", "borrow: true"), fleet.Entry("shared", teamC+",team-d", "1"))
+	weighted := fleet.Entry("a", teamA, "0", "borrow: true", "weight: 2") + fleet.Entry("b", teamB, "0", "borrow: true") +
+		fleet.Entry("idle", "idle", "6", "borrow: true") + fleet.Entry("shared", teamC+",team-d", "1")
+	f.Configure("", weighted)
 	running := func(jobs []*fleet.Job) []*fleet.Job {
 		return slices.DeleteFunc(slices.Clone(jobs), func(j *fleet.Job) bool { return !j.Workload().HoldsQuota() })
 	}
@@ -86,6 +85,9 @@ func testWeights(f rig) {
 	for range 3 {
 		a = append(a, f.Start(teamA, 1, 2))
 	}
+	stoppable := f.Run("diff", harness.Params{"queues": weighted}).Get("could-be-stopped.jobs")
+	require.Len(f.T, f.Names(stoppable), 3)
+	require.Contains(f.T, stoppable, "a borrower with less than its share")
 	for range 3 {
 		b = append(b, f.Send("pytorchjob", teamB, 1, 2))
 	}

@@ -111,6 +111,17 @@ func TestEachGPUIsUnderOneHeading(t *testing.T) {
 	assert.Equal(t, []string{"8 node lost", "6 node cordoned", "4 pytorchjob team/bereft", "3 pytorchjob team/unplaced", "1 node sick", "1 pytorchjob team/failed"}, wastes)
 }
 
+func TestSlicesUnderTheNameOfWholeGPUs(t *testing.T) {
+	s := newScene(t, Options{})
+	s.node("whole", "A100", nvidia, 8)
+	s.node("mig", "A100-MIG-1g.10gb", nvidia, 56)
+	s.node("shared", "L4-SHARED", nvidia, 32)
+	s.pod("", "mig", nvidia, 3)
+	c := s.close()
+	assert.Equal(t, Balance{Total: 8, Free: 8}, c.Balance)
+	assert.Equal(t, []Balance{{Total: 56, Held: Held{Other: 3}, Free: 53}, {Total: 32, Free: 32}}, []Balance{c.Slices[0].Balance, c.Slices[1].Balance})
+}
+
 func TestAnyResourceCanBeCounted(t *testing.T) {
 	s := newScene(t, Options{Resources: " Example.com/NPU, "})
 	s.node("a", "", "example.com/npu", 4)

@@ -50,7 +50,8 @@ func (s *scene) add(namespace, name string, gpus int, flavor string, ran time.Du
 	s.jobs++
 	status := "status: {}"
 	if flavor != "" {
-		status = fmt.Sprintf(`status: {admission: {clusterQueue: %s, podSetAssignments: [{flavors: {nvidia.com/gpu: %s}}]}, conditions: [{type: QuotaReserved, status: "True", lastTransitionTime: %q}]}`,
+		status = fmt.Sprintf(`status: {admission: {clusterQueue: %s, podSetAssignments: [{flavors: {nvidia.com/gpu: %s}}]}, conditions: [
+			{type: QuotaReserved, status: "True", lastTransitionTime: %q}, {type: Admitted, status: "True", lastTransitionTime: %[3]q}]}`,
 			namespace, flavor, now.Add(-ran).Format(time.RFC3339))
 	}
 	s.Put(queues.WorkloadKind.Ref(namespace, name), status,

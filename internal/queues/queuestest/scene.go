@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -37,6 +38,9 @@ type Scene struct {
 	Classes     []*queues.DeviceClass
 	Claims      []*queues.Claim
 	Adjustments queues.Adjustments
+	// WereHolders are those of an earlier backlog, and Passed is the time since Now.
+	WereHolders backlog.Holders
+	Passed      time.Duration
 }
 
 // New takes the options queues and placement.
@@ -104,10 +108,38 @@ func (s *Scene) Running(namespace, name, queue, flavor string, roles ...string) 
 	return w
 }
 
+// Reserved adds a job that awaits the manager's check.
+func (s *Scene) Reserved(namespace, name, queue, flavor string, roles ...string) {
+	w := s.Running(namespace, name, queue, flavor, roles...)
+	w.Status.Conditions = w.Status.Conditions[:1]
+	w.Status.AdmissionChecks = []queues.CheckState{{Name: s.Spec.CheckName(), State: "Pending"}}
+}
+
+// Pod adds one of no job, on a node.
+func (s *Scene) Pod(namespace, name string, gpus int, node string) *queues.Pod {
+	return s.addPod(namespace, name, gpus, fmt.Sprintf(`"nodeName": %q`, node))
+}
+
+// Gated adds a service's pod that waits, a minute after the last.
+func (s *Scene) Gated(namespace, name string, gpus int) *queues.Pod {
+	return s.addPod(namespace, name, gpus, fmt.Sprintf(`"restartPolicy": "Always", "schedulingGates": [{"name": %q}]`, queues.QuotaGate))
+}
+
+func (s *Scene) addPod(namespace, name string, gpus int, field string) *queues.Pod {
+	stored := Decode[queues.StoredPod](s.t, fmt.Sprintf(`{"spec": {%s, "containers": [{"resources": {"limits": {%s}}}]}}`, field, GPUs(gpus)))
+	stored.ObjectMeta = metav1.ObjectMeta{
+		Namespace: namespace, Name: name, UID: uuid.NewUUID(),
+		CreationTimestamp: metav1.NewTime(Now.Add(time.Duration(len(s.Workloads)+len(s.Pods))*time.Minute - time.Hour)),
+	}
+	pod := stored.Pod()
+	s.Pods = append(s.Pods, pod)
+	return pod
+}
+
 // Backlog has Kueue's objects as they were last adjusted, and as Kueue has seen them.
 func (s *Scene) Backlog() *backlog.Backlog {
 	owns := func(ref kube.Ref, _ *metav1.ObjectMeta) bool { return ref.Name != "their-own" }
-	b := backlog.Source{Spec: s.Spec, Owns: owns, Now: Now, HasDevices: true}.New()
+	b := backlog.Source{Spec: s.Spec, Owns: owns, Now: Now.Add(s.Passed), HasDevices: true, WereHolders: s.WereHolders}.New()
 	for name, namespaces := range s.Previous {
 		b.AddClusterQueue(Decode[queues.ClusterQueue](s.t, fmt.Sprintf(`{"metadata": {"name": %q}}`, name)))
 		for _, namespace := range namespaces {

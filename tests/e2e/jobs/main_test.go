@@ -15,7 +15,9 @@ import (
 	"example.com/training-operator/tests/standin"
 )
 
-func TestMain(m *testing.M) { sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedFrameworks) }
+func TestMain(m *testing.M) {
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedFrameworks, sandbox.NeedQueues)
+}
 
 var allKinds = append(slices.Clone(harness.V1Kinds), "trainjob")
 

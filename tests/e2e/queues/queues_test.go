@@ -66,7 +66,7 @@ func turnOn(w *harness.World) {
 	defer earlier.delete()
 	defer earlier.stillRuns()()
 	w.Set("queues=" + entry("a", true, teamA) + entry("b", true, teamB))
-	w.Active("namespace team-b does not exist yet", "MPIJobs pass by every quota")
+	w.Active("namespace team-b does not exist yet")
 	w.Namespace(teamB)
 	w.Until("the status no longer names that namespace", func() error {
 		w.Hook()
