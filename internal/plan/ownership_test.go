@@ -203,8 +203,9 @@ func TestRemoval(t *testing.T) {
 		require.Equal(t, []kube.Ref{app.Instance(components.Builtin().Component(components.ManagerID)).WebhookRefs()[0], webhooks}, []kube.Ref{p.Steps[0].Ref, p.Steps[1].Ref})
 		require.Contains(t, steps(p), "deleted ValidatingAdmissionPolicy protect-crds")
 		require.NotRegexp(t, "CustomResourceDefinition|backup", steps(p))
+		c.history.Failed[p.Steps[0].StepID] = errors.New("refused")
 		c.history.Failed[p.Steps[1].StepID] = errors.New("refused")
-		require.NotRegexp(t, "Deployment|Service|Role", steps(c.removal()), "a webhook must not outlive its pods")
+		require.Empty(t, steps(c.removal()), "a webhook must not outlive its pods")
 	})
 	t.Run("the guard stays while Juju's labels do", func(t *testing.T) {
 		c := installed(t, options{"protect-crds": false})

@@ -63,10 +63,9 @@ func ActivateCheck(ctx context.Context, client *kube.Client, name string, now ti
 // A CheckState is how far a Workload is with one check.
 type CheckState struct{ Name, State string }
 
-// AwaitsCheck reports whether it has quota, and the check keeps its job from starting.
-func (w *Workload) AwaitsCheck(name string) bool {
-	isPending := slices.Contains(w.Status.AdmissionChecks, CheckState{name, "Pending"})
-	return isPending && w.HoldsQuota() && !w.IsAdmitted()
+// HasPendingCheck reports whether it has quota, and has not passed the check. One that was admitted before its queue had the check runs all the same.
+func (w *Workload) HasPendingCheck(name string) bool {
+	return w.HoldsQuota() && slices.Contains(w.Status.AdmissionChecks, CheckState{name, "Pending"})
 }
 
 // IsAdmitted reports whether Kueue lets its job run.

@@ -24,6 +24,12 @@ const SentBack = "The job is set aside: pods that Kueue does not count hold the 
 
 // judgeReserved decides for each job that awaits the check, in the order in which Kueue reserved their quota.
 func (b *Backlog) judgeReserved() {
+	for _, e := range b.ordered {
+		// Kueue would stop it when it replaces one of its nodes.
+		if e.predatesCheck && !e.preempted {
+			b.Pass = append(b.Pass, e.key())
+		}
+	}
 	reserved := slices.DeleteFunc(slices.Clone(b.ordered), func(e *entry) bool { return !e.awaitsCheck || e.preempted })
 	if len(reserved) == 0 {
 		return

@@ -40,6 +40,8 @@ type entry struct {
 	// assignments are in the order of its pod sets.
 	assignments           []queues.Assignment
 	notReady, awaitsCheck bool
+	// predatesCheck is set if it was admitted before its queue had the check.
+	predatesCheck bool
 	// since is when it began to run or to wait, and spent for how long it has held quota in all.
 	since time.Time
 	spent time.Duration
@@ -121,7 +123,10 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 	}
 	e.admittedBy = w.Status.Admission.ClusterQueue
 	e.uses = usesOf(w)
-	e.awaitsCheck = w.AwaitsCheck(b.Spec.CheckName()) && e.runs()
+	if w.HasPendingCheck(b.Spec.CheckName()) && e.runs() {
+		e.awaitsCheck = !w.IsAdmitted()
+		e.predatesCheck = w.IsAdmitted()
+	}
 	for _, p := range w.Spec.PodSets {
 		e.assignments = append(e.assignments, w.AssignmentOf(p.Name))
 	}
