@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/kube"
@@ -62,8 +63,8 @@ func testOtherPods(f rig) {
 	server := f.StartApp("Deployment", teamA, 1, 2)
 	require.Contains(f.T, server.Waits(), "it asks for 2 GPUs, and queue q has 0 of its 8 free")
 	require.Contains(f.T, f.Notebook(teamA, 9).Waits(), "can never start: it asks for 9 GPUs; queue q has 8")
-	require.Contains(f.T, f.Run("list-gpus", nil).Get("other-holders"), "kind: Notebook\n  namespace: team-a\n  name: analysis\n  gpus: 6")
-	require.Regexp(f.T, `(?s)used: \{nvidia.com/gpu: "8"\}.*other-holders:.*name: analysis.*other-waiting:.*kind: Deployment`, f.Run("list-queues", nil).Get("queues"))
+	require.Contains(f.T, f.Run("list-gpus", nil).Get("other-holders"), `{kind: Notebook, namespace: "team-a", name: "analysis", gpus: 6}`)
+	require.Regexp(f.T, `(?s)used: \{nvidia.com/gpu: "8"\}.*other-holders:.*analysis.*other-waiting:.*kind: Deployment`, f.Run("list-queues", nil).Get("queues"))
 
 	// The server goes first, and the Job's pods in their turn.
 	f.ExitPod(step[0], 0)
@@ -163,7 +164,14 @@ func testLeftovers(f rig) {
 	// Kueue passes over these two, so their pods wait, and start together.
 	pod := harness.Must(f.Client(kube.Pod, teamA).Get(f.Ctx, running.Pods[0].Name, metav1.GetOptions{}))
 	child := f.Send("pytorchjob", teamA, 2, 2, harness.OwnedBy(pod))
-	mpi := f.Submitted(f.WithRoles("mpijob", teamA, 1, map[string]int{"Launcher": 1, "Worker": 3}))
+	mpi := f.Submitted(f.NewJob("mpijob", harness.InNamespace(teamA), func(job *unstructured.Unstructured) error {
+		workers := fleet.Part(job, "spec", "mpiReplicaSpecs", "Worker")
+		workers["replicas"] = int64(3)
+		pod := kube.Field[map[string]any](workers, "template", "spec")
+		pod["tolerations"] = []any{map[string]any{"operator": "Exists"}}
+		kube.Items(pod, "containers")[0]["resources"] = map[string]any{"limits": map[string]any{sandbox.GPU: "1"}}
+		return nil
+	}))
 	for _, j := range []*fleet.Job{child, mpi} {
 		f.Until(j.GetName()+" waits", func() error {
 			pods := f.PodsOf(j.Unstructured, 2)
