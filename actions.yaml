@@ -78,7 +78,7 @@ list-gpus:
 explain-job:
   description: >-
     Says why a job is stuck or has failed, and what to do. Shows its pods, its
-    recent warnings and a crashed container's last lines.
+    attempts, its recent warnings and a crashed container's last lines.
   params:
     name:
       type: string
@@ -92,6 +92,28 @@ explain-job:
       default: ""
       description: The job's kind, if several jobs have the name.
   required: [name]
+  additionalProperties: false
+usage:
+  description: >-
+    Gives GPU-hours, jobs, waits and failures for a period, by queue, namespace,
+    user or type of GPU.
+  params:
+    since:
+      type: string
+      default: 7d
+      description: The period's start, as an age such as `30d`, or a time in UTC such as `2026-03-01`.
+    until:
+      type: string
+      default: ""
+      description: The time before which it ends, in the same forms. Empty for now.
+    by:
+      type: string
+      default: namespace
+      description: Any of `queue`, `namespace`, `user` and `type`, separated by commas.
+    format:
+      type: string
+      default: yaml
+      description: With `csv`, the rows are for a spreadsheet.
   additionalProperties: false
 smoke-test:
   description: >-
@@ -276,7 +298,7 @@ pre-upgrade-check:
   additionalProperties: false
 purge-crds:
   description: >-
-    Removes the controllers and deletes their CRDs, just before
+    Removes the controllers and deletes their CRDs and all runs, just before
     remove-application. Hooks then install nothing until the reconcile action
     runs. Needs the leader.
   params:

@@ -209,6 +209,13 @@ options:
       that still run when a job has finished are deleted, with their logs, and
       those that have ended stay. `None` leaves all. Empty for `Running` with
       queues, and `None` without.
+  run-retention:
+    type: string
+    default: 30d
+    description: >-
+      How long a job's TrainingRun is kept after the job has finished or been
+      deleted, and so how far back the action `usage` sees. A shorter time
+      deletes the older runs at once. It never deletes a job.
   feature-gates:
     type: string
     default: ""

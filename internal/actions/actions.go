@@ -18,6 +18,7 @@ import (
 	"example.com/training-operator/internal/jobs/explain"
 	"example.com/training-operator/internal/jobs/smoke"
 	"example.com/training-operator/internal/plan"
+	"example.com/training-operator/internal/runs/usage"
 )
 
 // An action holds up the unit's hooks, so none may run for ever.
@@ -56,6 +57,7 @@ var actions = map[string]action{
 	"resume-jobs":         jobAction(change.Resume, change.Params{}),
 	"smoke-test":          jobAction(smoke.Test, smoke.Options{Timeout: 180}),
 	"suspend-jobs":        jobAction(change.Suspend, change.Params{DryRun: true}),
+	"usage":               jobAction(reportUsage, usage.Params{}),
 }
 
 // Names lists the actions.

@@ -15,6 +15,7 @@ import (
 	"example.com/training-operator/internal/juju"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/plan"
+	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/internal/snapshot"
 )
 
@@ -69,6 +70,10 @@ func (p purge) count(ctx context.Context, crds ...*snapshot.CRD) (int, error) {
 	total := 0
 	var counts []string
 	for _, crd := range crds {
+		// A run is no job, and nobody could delete them all first.
+		if crd.Name == runs.Kind.CRDName() {
+			continue
+		}
 		before := total
 		resource, group, _ := strings.Cut(crd.Name, ".")
 		kind := kube.Kind{Group: group, Version: crd.Spec.Versions[0].Name, Resource: resource, Namespaced: true}

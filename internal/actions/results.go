@@ -48,7 +48,7 @@ func flatten(results juju.Results, key string, v reflect.Value) {
 }
 
 // quotedKeys hold users' text, which is quoted whether or not YAML needs that.
-var quotedKeys = []string{"namespace", "name", "node", "status", "object", "message", "field", "why", "command"}
+var quotedKeys = []string{"namespace", "name", "node", "status", "object", "message", "field", "why", "command", "user", "pod", "last-lines"}
 
 // rowsOf marshals a slice of structs, and returns how many fit in a result.
 // Whole rows are left out rather than have the list cut inside one.

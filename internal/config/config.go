@@ -71,6 +71,7 @@ type Config struct {
 	LostNodeTimeout time.Duration
 	// CleanPodPolicy is empty if it depends on the queues.
 	CleanPodPolicy string
+	RunRetention   time.Duration
 
 	Kueue        bool
 	Queues       []queues.Queue
@@ -152,6 +153,7 @@ func Parse(options []byte, choices Choices) (Config, error) {
 		JobRestarts:     p.integer("job-restarts", 0, 10000),
 		LostNodeTimeout: option(p, "lost-node-timeout", timeoutForm, input.Duration),
 		CleanPodPolicy:  option(p, "clean-pod-policy", "None, Running, or nothing", cleanPodPolicy),
+		RunRetention:    cmp.Or(option(p, "run-retention", retentionForm, retention), defaultRetention),
 
 		Kueue:        p.boolean("kueue", false),
 		Queues:       p.queues(choices),

@@ -11,7 +11,11 @@ import (
 
 // PodLog returns the last lines of a container's log, or of its previous run's.
 func (c *Client) PodLog(ctx context.Context, pod Ref, container string, previous bool, lines int) (string, error) {
-	return c.log(ctx, pod, url.Values{"container": {container}, "previous": {strconv.FormatBool(previous)}, "tailLines": {strconv.Itoa(lines)}, "limitBytes": {"262144"}})
+	return c.log(ctx, pod, logQuery(container, previous, lines))
+}
+
+func logQuery(container string, previous bool, lines int) url.Values {
+	return url.Values{"container": {container}, "previous": {strconv.FormatBool(previous)}, "tailLines": {strconv.Itoa(lines)}, "limitBytes": {"262144"}}
 }
 
 func (c *Client) log(ctx context.Context, pod Ref, query url.Values) (string, error) {

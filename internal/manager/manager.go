@@ -23,6 +23,7 @@ import (
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
+	"example.com/training-operator/internal/manager/history"
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/manager/webhooks"
 	"example.com/training-operator/internal/queues"
@@ -80,6 +81,7 @@ func Run(ctx context.Context, o Options) error {
 	env.Report = control.NewReport(env)
 
 	s := &supervisor{env: env, logs: o.Logs}
+	s.history = history.NewKeeper(ctx, env, s.anyQueues)
 	webhooks.Register(runner.GetWebhookServer(), env, s.queues)
 	err = errors.Join(
 		runner.Add(s),

@@ -14,6 +14,7 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/manager/control"
+	"example.com/training-operator/internal/manager/history"
 	"example.com/training-operator/internal/manager/queueing"
 	"example.com/training-operator/internal/manager/recovery"
 	"example.com/training-operator/internal/manager/store"
@@ -28,6 +29,9 @@ type supervisor struct {
 	running map[string]func()
 	state   atomic.Pointer[queueing.State]
 	started atomic.Bool
+
+	history  *history.Keeper
+	observer atomic.Pointer[queueing.State]
 }
 
 // A feature runs until its context ends.
@@ -46,6 +50,7 @@ func (s *supervisor) features(settings *control.Settings) map[string]feature {
 			}
 		}
 	}
+	s.addRuns(wanted, settings)
 	if settings.KueueGone {
 		wanted["gates"] = func(ctx context.Context) error { return queueing.RemoveGates(ctx, s.env) }
 	}
@@ -90,7 +95,7 @@ func (s *supervisor) Start(ctx context.Context) error {
 		if err != nil {
 			s.env.Log.Error(err, "The settings stay as they were.")
 			if last := s.env.Settings(); last != nil {
-				s.env.SetSettings(&control.Settings{Settings: last.Settings, Digest: last.Digest})
+				s.env.SetSettings(&control.Settings{Settings: last.Settings, Digest: last.Digest, Since: last.Since})
 			}
 			continue
 		}
@@ -103,7 +108,7 @@ func readSettings(secret *corev1.Secret) (*control.Settings, error) {
 		return nil, errors.New("the Secret with the settings was deleted")
 	}
 	data := secret.Data[api.SettingsKey]
-	settings := &control.Settings{Digest: api.Digest(data), Secret: secret.UID}
+	settings := &control.Settings{Digest: api.Digest(data), Secret: secret.UID, Since: secret.CreationTimestamp.Time}
 	if err := json.Unmarshal(data, &settings.Settings); err != nil {
 		return nil, fmt.Errorf("cannot read Secret %s: %w", secret.Name, err)
 	}

@@ -26,6 +26,9 @@ func (o *Observer) Unfinished(ctx context.Context, kind kube.Kind) (count int, e
 
 // InvalidJobs finds the stored objects of a component's CRDs that would crash or stall it.
 func (o *Observer) InvalidJobs(ctx context.Context, c *components.Component) ([]snapshot.InvalidJob, error) {
+	if c.IsManager() {
+		return nil, nil
+	}
 	var kinds []kube.Kind
 	for _, crd := range o.Catalog.CRDsOf(c.ID) {
 		var outline struct {

@@ -163,6 +163,9 @@ func (p *planner) planObjects(c *Component) ([]Step, bool) {
 	for _, object := range slices.Concat(objects, crds) {
 		step, v := p.compare(object, c.stageOf(object.Ref))
 		step.Component = c
+		if p.isAnotherManagers(c, step) {
+			continue
+		}
 		if v == differs && object.Kind == kube.CRD {
 			// Another image may need the schema that cannot be applied.
 			if v = p.checkCRD(c, step); v == foreign && c.Deployment != nil && c.runningImage() != c.Spec.Image {

@@ -71,6 +71,9 @@ func (p *planner) managerSettings() (settings api.Settings, known bool) {
 		LostNodeTimeout: cfg.LostNodeTimeout,
 		KueueGone:       slices.Contains(p.departed, queues.ComponentID),
 		LogTargets:      p.Relations.LogTargets,
+		RunRetention:    cfg.RunRetention,
+		TypeLabel:       cfg.GPUTypeLabel,
+		HasKueue:        p.component(queues.ComponentID) != nil && p.snap.Served[queues.ClusterQueueKind],
 	}
 	for _, c := range p.Running() {
 		for _, kind := range c.EnabledKinds(cfg) {

@@ -52,7 +52,7 @@ func Purgeable(d Desired, s *snapshot.Snapshot) (*Plan, []*snapshot.CRD) {
 	var crds []*snapshot.CRD
 	for _, c := range d.Registry.Components {
 		packed := slices.DeleteFunc(d.Catalog.CRDsOf(c.ID), func(crd upstream.CRD) bool { return p.owned[kube.CRD.Ref("", crd.Name)] == nil })
-		if len(packed) == 0 {
+		if len(packed) == 0 || c.IsManager() && len(p.otherManagers()) > 0 {
 			continue
 		}
 		if owner, known := p.ownerOf(d.App.Instance(c)); owner != nil || !known {

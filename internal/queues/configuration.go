@@ -39,6 +39,8 @@ type configuration struct {
 	PodsReady        map[string]string         `json:"waitForPodsReady"`
 	FairSharing      map[string][]string       `json:"fairSharing,omitempty"`
 	UsageOrder       *admissionFairSharing     `json:"admissionFairSharing,omitempty"`
+
+	Retention map[string]map[string]string `json:"objectRetentionPolicies"`
 }
 
 // admissionFairSharing orders the namespaces of a queue by what they have used.
@@ -118,9 +120,11 @@ func (in Installation) Configuration() ([]byte, error) {
 			"TASProfileMixed": !in.Spec.Packs(),
 		},
 	}
+	// Runs keep the history. Kueue's other retention, of deactivated Workloads, would delete their jobs.
+	c.Retention = map[string]map[string]string{"workloads": {"afterFinished": "24h"}}
 	if in.Spec.Weighted() {
 		c.FairSharing = map[string][]string{"preemptionStrategies": {"LessThanOrEqualToFinalShare", "LessThanInitialShare"}}
-		c.UsageOrder = &admissionFairSharing{HalfLife: "1h", Interval: "30s", Weights: in.Spec.usageWeights()}
+		c.UsageOrder = &admissionFairSharing{HalfLife: usageHalfLife.String(), Interval: usageInterval.String(), Weights: in.Spec.usageWeights()}
 	}
 	return json.MarshalIndent(c, "", "  ")
 }

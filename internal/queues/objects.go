@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,7 +43,10 @@ type LocalQueue struct {
 	} `json:"spec"`
 	Status struct {
 		FairSharing struct {
-			AdmissionFairSharingStatus struct{ ConsumedResources corev1.ResourceList }
+			AdmissionFairSharingStatus struct {
+				ConsumedResources corev1.ResourceList
+				LastUpdate        time.Time
+			}
 		}
 	} `json:"status,omitzero"`
 }

@@ -9,6 +9,9 @@ rules:
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
     verbs: [create, delete, get, list, patch, update, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -19,4 +22,7 @@ metadata:
 rules:
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
+    verbs: [get, list, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
     verbs: [get, list, watch]

@@ -25,9 +25,15 @@ rules:
   {{- range .V1Kinds}}
   - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [list, watch, patch]}
   {{- end}}
-  {{- if .Config.Enabled "trainjob"}}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list]}
+  {{- /* Runs, and the warnings about a new job. A kind's rights outlast its option, since the manager hears of that later. */}}
+  - {apiGroups: [charm.training-operator], resources: [trainingruns], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  {{- range .UserRules.OfAllKinds}}
+  - {apiGroups: {{json .APIGroups}}, resources: {{json .Resources}}, verbs: [list, watch]}
   {{- end}}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
   {{- if .Config.UsesKueue}}
   - {apiGroups: [""], resources: [namespaces, pods, limitranges, events], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
@@ -43,9 +49,6 @@ rules:
   {{- range .QueuedKinds}}
   - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [get, update]}
   {{- end}}
-  {{- if .Config.Enabled "trainjob"}}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
-  {{- end}}
   {{- end}}
   {{- if .Cluster.KueueGone}}
   - {apiGroups: [""], resources: [pods], verbs: [watch, patch]}
@@ -54,3 +57,4 @@ namespaceRules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{json .Application.SettingsRef.Name}}], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{json .Application.ReportRef.Name}}], verbs: [list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}

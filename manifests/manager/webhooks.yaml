@@ -9,6 +9,7 @@
 {{- end}}
 {{- $server := printf "admissionReviewVersions: [v1]\n    matchPolicy: Exact\n    clientConfig:\n      caBundle: %s\n      service:\n        name: %s\n        namespace: %s\n        port: 443\n        path:" (json .Certificates.Store.Bundle) (json .Service) (json .Model)}}
 {{- $queues := .QueueWebhooks}}
+{{- $users := .UserRules}}
 {{- $notAProbe := printf "{matchExpressions: [{key: %q, operator: DoesNotExist}]}" .ProbeLabel}}
 {{- $byController := printf "(request.userInfo.username.startsWith(%q) || request.userInfo.username.startsWith('system:serviceaccount:') && authorizer.group('kueue.x-k8s.io').resource('workloads').subresource('status').namespace(request.namespace).check('patch').allowed())" (print "system:serviceaccount:" .Model ":")}}
 {{- $keepsFields := and .Config.UsesKueue (.Config.Enabled "trainjob")}}
@@ -119,7 +120,30 @@ webhooks:
           !request.userInfo.username.startsWith({{json (print "system:serviceaccount:" .Model ":")}}) &&
           (object.kind == 'MPIJob' || !({{json .QueueLabel}} in object.metadata.?labels.orValue({})))
   {{- end}}
-  {{- if not (or $queues $keepsFields .V1Kinds)}} []{{end}}
+  # It comes after a job has its queue. job-rules.yaml backs it.
+  - name: users.manager.charm.training-operator
+    {{$server}} /mutate-job
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    objectSelector: {{$notAProbe}}
+    rules: {{json $users.OfEnabledKinds}}
+    matchConditions:
+      - {name: needs-a-name, expression: {{json $users.NeedsName}}}
+  - name: logs.manager.charm.training-operator
+    {{$server}} /mutate-job-pod
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 1
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - name: pod-of-a-job
+        expression: >-
+          object.metadata.?labels.orValue({}).exists(key, key in [
+          {{- if .V1Kinds}}'training.kubeflow.org/job-name', {{end}}
+          {{- if .Config.Enabled "trainjob"}}'jobset.sigs.k8s.io/jobset-name', {{end}}
+          {{- if .Config.Enabled "appwrapper"}}'workload.codeflare.dev/appwrapper', {{end}}])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -135,6 +159,16 @@ webhooks:
     objectSelector: {matchLabels: { {{- json .ProbeLabel}}: {{json .Selector -}} }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE], scope: "*"}
+  {{- if not .Cluster.HasPolicies}}
+  # This stands for job-rules.yaml, and is never called: see charm/refusal-webhook.yaml.
+  - name: users.manager.charm.training-operator
+    {{$server}} /validate-probe
+    failurePolicy: Fail
+    sideEffects: None
+    rules: {{json $users.OfAllKinds}}
+    matchConditions:
+      - {name: forged-user, expression: {{json (printf "(%s) ? {'': true}[%q] : false" $users.IsForged $users.Refusal)}}}
+  {{- end}}
   {{- if .Config.Enabled "trainjob"}}
   - name: runtimes.manager.charm.training-operator
     {{$server}} /validate-runtime

@@ -38,6 +38,9 @@ rules:
   - apiGroups: [""]
     resources: [events, pods, pods/log]
     verbs: [get, list, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -57,4 +60,7 @@ rules:
     verbs: [get, list]
   - apiGroups: [""]
     resources: [events, pods, pods/log]
+    verbs: [get, list, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
     verbs: [get, list, watch]

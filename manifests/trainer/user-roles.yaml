@@ -27,6 +27,12 @@ rules:
   - apiGroups: [""]
     resources: [events, pods, pods/log]
     verbs: [get, list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -40,6 +46,12 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events, pods, pods/log]
+    verbs: [get, list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [charm.training-operator]
+    resources: [trainingruns]
     verbs: [get, list, watch]
 ---
 # A profile's RoleBinding cannot grant anything cluster-scoped.

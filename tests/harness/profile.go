@@ -15,12 +15,7 @@ import (
 func (w *World) CheckProfileRoles(kinds ...string) {
 	w.T.Helper()
 	for _, role := range []string{"admin", "edit", "view"} {
-		w.Put(fmt.Sprintf(`
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: kubeflow-%[1]s},
- aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.kubeflow.org/aggregate-to-kubeflow-%[1]s: "true"}}]}}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %[1]s, namespace: %[2]s},
- roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeflow-%[1]s}, subjects: [{kind: User, name: %[1]s}]}`, role, w.Jobs))
+		w.BindProfileRole(role, role, w.Jobs)
 
 		config := rest.CopyConfig(w.Config)
 		config.Impersonate.UserName = role
@@ -42,4 +37,15 @@ func (w *World) CheckProfileRoles(kinds ...string) {
 			require.True(w.T, apierrors.IsForbidden(client.Delete(w.Ctx, "any", metav1.DeleteOptions{DryRun: dry})))
 		}
 	}
+}
+
+// BindProfileRole gives a user what Kubeflow gives a profile's admins, editors or viewers: the role admin, edit or view.
+func (w *World) BindProfileRole(user, role, namespace string) {
+	w.T.Helper()
+	w.Put(fmt.Sprintf(`
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: kubeflow-%[1]s},
+ aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.kubeflow.org/aggregate-to-kubeflow-%[1]s: "true"}}]}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: %[3]s, namespace: %[2]s},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeflow-%[1]s}, subjects: [{kind: User, name: %[3]s}]}`, role, namespace, user))
 }

@@ -45,6 +45,10 @@ func TestManager(t *testing.T) {
 		{"reasons", testReasons},
 		{"forecast", testForecast},
 		{"researcher", testResearcher},
+		{"runs", testRuns},
+		{"run-stops", testRunStops},
+		{"run-users", testRunUsers},
+		{"run-history", testRunHistory},
 		{"deadlines", testDeadlines},
 		{"resume", testResume},
 		{"mpi", testMPIVariables},
@@ -69,6 +73,7 @@ func TestManager(t *testing.T) {
 		{"lost-node", testLostNode},
 		{"changes", testChanges},
 		{"weights", testWeights},
+		{"run-turns", testRunTurns},
 		{"reset", testReset},
 	} {
 		t.Run(part.name, func(t *testing.T) {

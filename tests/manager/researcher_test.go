@@ -41,6 +41,10 @@ func testResearcher(f rig) {
 	f.Queue(teamA, 1, 8, fleet.Priority("high"), fleet.Selects(h100))
 	f.Queue(teamA, 5, 8)
 	f.K("-n", teamA, "create", "rolebinding", "viewer", "--clusterrole=kubeflow-kueue-view", "--user=viewer")
+	f.K("-n", teamA, "create", "rolebinding", "run-viewer", "--clusterrole=kubeflow-training-view", "--user=viewer")
+	f.Until("the runs say why", func() error {
+		return harness.Want(strings.Contains(f.K("-n", teamA, "get", "trainingruns"), "never-fits"))
+	})
 
 	_, section, _ := strings.Cut(f.File("docs/how-to/jobs.md"), "## When a job waits in a queue")
 	var output string
@@ -48,7 +52,7 @@ func testResearcher(f rig) {
 		words, _, _ := strings.Cut(strings.ReplaceAll(command[1], "'", ""), " #")
 		output += f.K(append(strings.Fields(words), "--as=viewer")...) + "\n"
 	}
-	for _, text := range []string{"WaitingForQuota", "ExceedsMaxQuota", "nvidia.com/gpu: 8 " + h100 + ", 4 " + l4 + ", and 2 to borrow", "max-time: 48h", "urgent"} {
+	for _, text := range []string{"asks for 8 GPUs", "never-fits", "nvidia.com/gpu: 8 " + h100 + ", 4 " + l4 + ", and 2 to borrow", "max-time: 48h", "urgent"} {
 		require.Contains(f.T, output, text)
 	}
 

@@ -103,7 +103,7 @@ func TestPackedCharm(t *testing.T) {
 			require.Nil(t, binary.Section(".interp"), "the binary is not static")
 			require.Equal(t, version.Number+"+"+archiveCommit, archive.Version())
 			require.True(t, bytes.Contains(must(fs.ReadFile(files, "dispatch")), []byte(archiveCommit+"\x00")), "the binary lacks its commit")
-			require.Len(t, must(upstream.Open(files)).CRDs, 26)
+			require.Len(t, must(upstream.Open(files)).CRDs, 27)
 			require.Contains(t, string(must(fs.ReadFile(files, "upstream/NOTICE"))), "Apache License")
 			require.Contains(t, string(must(fs.ReadFile(files, "README.md"))), "--trust")
 			var icon struct {

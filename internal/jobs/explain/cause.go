@@ -80,6 +80,12 @@ func (f finding) advise(remedy string) finding {
 	return f
 }
 
+// and adds a sentence to the summary.
+func (f finding) and(format string, args ...any) finding {
+	f.summary = strings.TrimSuffix(f.summary, ".") + ". " + fmt.Sprintf(format, args...)
+	return f
+}
+
 // worse returns the finding that explains more, or else the earlier, or else the first.
 func worse(a, b finding) finding {
 	if slices.Index(precedence, b.Cause) < slices.Index(precedence, a.Cause) || a.Cause == b.Cause && !b.at.IsZero() && b.at.Before(a.at) {
@@ -210,9 +216,13 @@ var (
 	}
 )
 
+func (w Warning) isRefusal() bool {
+	return refusalPattern.MatchString(w.Reason+": "+w.Message) && !racePattern.MatchString(w.Message)
+}
+
 // refusalIn reads a warning on a job or its child. Most are not about a refusal.
 func (in *inspector) refusalIn(w Warning) finding {
-	if !refusalPattern.MatchString(w.Reason+": "+w.Message) || racePattern.MatchString(w.Message) {
+	if !w.isRefusal() {
 		return finding{}
 	}
 	f := found(Init, "the job's pods cannot be created: %s", strings.TrimPrefix(w.Message, "Error creating: "))

@@ -40,7 +40,7 @@ func (in *inspector) disruptionOf(ctx context.Context, p *corev1.Pod) (finding, 
 }
 
 func (in *inspector) nodeLost(p *corev1.Pod, since time.Time) finding {
-	f := found(NodeLost, "node %s, which holds pod %s, has been unreachable for %s", p.Spec.NodeName, p.Name, age(in.Now(), since))
+	f := found(NodeLost, "node %s, which holds pod %s, has been unreachable since %s", p.Spec.NodeName, p.Name, stamp(since))
 	byHand := fmt.Sprintf("If the node is off, and so writes no more checkpoints, this has its pods replaced, every other workload's too: "+
 		"kubectl taint node %s node.kubernetes.io/out-of-service=nodeshutdown:NoExecute", p.Spec.NodeName)
 	switch {
@@ -68,12 +68,16 @@ func disruptionIn(p *corev1.Pod) (f finding) {
 	case c.Reason == "DeletionByTaintManager":
 		f = found(Evicted, "pod %s was evicted by a taint on node %s, which is no fault of the job", p.Name, node)
 	case c.Reason == "DeletionByPodGC", c.Reason == kube.NodeLost:
-		f = found(NodeLost, "pod %s was lost with node %s, which is no fault of the job", p.Name, node)
+		f = lostWithNode(p)
 	default:
 		return f
 	}
 	f.at = c.LastTransitionTime.Time
 	return f.advise("Wait: the job's controller replaces the pod.")
+}
+
+func lostWithNode(p *corev1.Pod) finding {
+	return found(NodeLost, "pod %s was lost with node %s, which is no fault of the job", p.Name, p.Spec.NodeName)
 }
 
 func preemptedByScheduler(pod string) finding {

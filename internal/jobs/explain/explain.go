@@ -18,6 +18,7 @@ import (
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues/backlog"
+	"example.com/training-operator/internal/runs"
 )
 
 const (
@@ -54,6 +55,8 @@ type Report struct {
 	GPUsIdle  int64 `result:"gpus-idle,omitempty"`
 	// RestartsLeft is how many more failures the job survives, if it restarts as a whole.
 	RestartsLeft *int `result:"restarts-left"`
+	// Attempts are those that its run has kept.
+	Attempts []Attempt `result:"attempts,omitempty"`
 }
 
 // Named explains the job that the filter names.
@@ -96,7 +99,8 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 		closer, err = in.wrapperTrouble(ctx, j)
 		closer = cmp.Or(closer, v.allIsWell())
 	case WaitsInQueue:
-		x.Wait, x.Outlook = v.Wait, in.backlog.Outlook(waiter(j))
+		x.Wait = v.Wait
+		x.Outlook, err = in.outlookOf(ctx, j)
 	default:
 		closer, err = in.vanishedPod(ctx, v, f, x.PodCount, len(troubled))
 	}
@@ -109,25 +113,13 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 	if x.Warnings, err = in.warningsAbout(ctx, sets.New(append(family, v.children...)...)); err != nil {
 		return nil, err
 	}
-	if f = cmp.Or(closer, f); f.Cause == OtherFailure && v.Finished() {
-		f = atLimit(f, v, x.Warnings)
+	attempts, err := attemptsOf(ctx, c, j)
+	if err != nil {
+		return nil, err
 	}
-	f.remedy = cmp.Or(f.remedy, remedies[f.Cause])
-	if held := v.leftGPUs(); held > 0 {
-		f.summary = fmt.Sprintf("%s. Its remaining pods still hold %d GPU(s)", strings.TrimSuffix(f.summary, "."), held)
-		f.remedy = strings.TrimSpace(f.remedy + " This frees the GPUs, and loses those pods' logs: " + j.DeletePodsCommand())
-	} else if v.idleGPUs() > 0 {
-		f.summary = fmt.Sprintf("%s. Meanwhile its other pods hold %d GPU(s) idle", strings.TrimSuffix(f.summary, "."), v.idleGPUs())
-	}
-	if v.gpusTerminating > 0 {
-		f.summary = fmt.Sprintf("%s. Its pod %s is Terminating, and such pods still hold %d GPU(s)", strings.TrimSuffix(f.summary, "."), v.terminatingPod, v.gpusTerminating)
-	}
+	f = v.conclude(cmp.Or(closer, f), attempts, x.Warnings)
 	x.GPUsInUse = v.gpusInUse + v.gpusTerminating
 	x.GPUsIdle = v.idleGPUs() + v.gpusTerminating
-
-	if v.wholeRestarts > 0 {
-		f.summary = fmt.Sprintf("%s. The job has restarted %d time(s) as a whole, %d of them for an eviction", strings.TrimSuffix(f.summary, "."), v.wholeRestarts, v.wholeRestarts-v.countedRestarts)
-	}
 	if x.Restarts = v.allRestarts(); v.maxRestarts > 0 {
 		x.RestartsLeft = new(max(v.maxRestarts-v.countedRestarts, 0))
 	}
@@ -135,7 +127,42 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 	if f.container != "" {
 		x.LogOf, x.Log = f.pod+"/"+f.container, in.lastLines(ctx, kube.Pod.Ref(j.Namespace, f.pod), f)
 	}
+	x.addAttempts(attempts)
 	return x, nil
+}
+
+// conclude completes a finding with its remedy, and with what the job's attempts and the rest of its pods add.
+func (v Verdict) conclude(f finding, attempts []runs.Attempt, warnings []Warning) finding {
+	last := runs.LastEnded(attempts)
+	switch {
+	case v.State == jobs.Failed && v.failedForDisruption(f, last):
+		f = v.afterFailure(found(Cause(last.Reason), "%s", last.Message))
+	case f.Cause == OtherFailure && v.Finished():
+		f = atLimit(f, v, last, warnings)
+	case f.Cause == None && !v.Finished() && last != nil:
+		f = f.and("Attempt %d ended at %s. %s", last.Number, stamp(last.End), last.Message).
+			advise("Its attempts have the node and the last lines. What it had not saved in a checkpoint is done again.")
+	}
+	f.remedy = cmp.Or(f.remedy, remedies[f.Cause])
+	if held := v.leftGPUs(); held > 0 {
+		f = f.and("Its remaining pods still hold %d GPU(s)", held)
+		f.remedy = strings.TrimSpace(f.remedy + " This frees the GPUs, and loses those pods' logs: " + v.DeletePodsCommand())
+	} else if v.idleGPUs() > 0 {
+		f = f.and("Meanwhile its other pods hold %d GPU(s) idle", v.idleGPUs())
+	}
+	if v.gpusTerminating > 0 {
+		f = f.and("Its pod %s is Terminating, and such pods still hold %d GPU(s)", v.terminatingPod, v.gpusTerminating)
+	}
+	if v.wholeRestarts > 0 {
+		f = f.and("The job has restarted %d time(s) as a whole, %d of them for an eviction", v.wholeRestarts, v.wholeRestarts-v.countedRestarts)
+	}
+	return f
+}
+
+// failedForDisruption reports whether the last attempt shows one that the pods no longer do.
+func (v Verdict) failedForDisruption(f finding, last *runs.Attempt) bool {
+	return last != nil && Cause(last.Reason).IsDisruption() && (f.Cause == Crash || f.Cause == OtherFailure) &&
+		v.Changed.Sub(last.End) < heartbeatGrace && !strings.Contains(strings.ToLower(v.Failure), "deadline")
 }
 
 // firstCrash tells apart, by their logs, the ranks that ended in the same second as f.

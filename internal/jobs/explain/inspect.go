@@ -18,9 +18,11 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/podhealth"
 	"example.com/training-operator/internal/queues/backlog"
+	"example.com/training-operator/internal/runs"
 )
 
-var jobSetKind = kube.Kind{Group: "jobset.x-k8s.io", Version: "v1alpha2", Resource: "jobsets", Namespaced: true}
+// JobSetKind is that of the object through which a TrainJob runs.
+var JobSetKind = kube.Kind{Group: "jobset.x-k8s.io", Version: "v1alpha2", Name: "JobSet", Resource: "jobsets", Namespaced: true}
 
 // A Verdict is a job as its pods show it.
 type Verdict struct {
@@ -70,6 +72,10 @@ type inspector struct {
 	nodes        *kube.Nodes
 	backlog      *backlog.Backlog
 	served       map[metav1.TypeMeta]bool
+	// queued has the runs of waiting jobs, where those are read in place of the backlog. It is nil until that is decided.
+	queued map[types.UID]*runs.Status
+	// wait, if it is set, takes the place of both.
+	wait *backlog.Wait
 
 	// The rest is about one kind.
 	kind                         *jobs.Kind
@@ -144,7 +150,7 @@ func (in *inspector) readKind(ctx context.Context, kind *jobs.Kind) error {
 	controller, err := kube.Get[appsv1.Deployment](ctx, in.Client, kind.Controller)
 	in.controllerOff = controller == nil || controller.Status.ReadyReplicas == 0
 	if err == nil && kind.JobSet {
-		err = kube.Search(ctx, in.Client, jobSetKind, in.only.Selector(), in.readJobSet)
+		err = kube.Search(ctx, in.Client, JobSetKind, in.only.Selector(), in.readJobSet)
 	}
 	if err != nil {
 		return err
@@ -152,22 +158,32 @@ func (in *inspector) readKind(ctx context.Context, kind *jobs.Kind) error {
 	return kind.EachPod(ctx, in.Client, in.only.Namespace, in.only.Name, func(p *corev1.Pod) error { return in.readPod(ctx, p) })
 }
 
-// A child stands between a job and its pods, and gets the warnings if those are refused.
-type child struct {
-	Metadata struct {
-		Namespace, Name string
-		UID             types.UID
-		Labels          map[string]string
-	}
+// A Child stands between a job and its pods, and gets the warnings if those are refused.
+type Child struct {
+	metav1.ObjectMeta `json:"metadata"`
 	// The rest is a JobSet's. An eviction causes a restart that does not count towards the maximum.
 	Spec   struct{ FailurePolicy struct{ MaxRestarts int } }
 	Status struct{ Restarts, RestartsCountTowardsMax int }
 }
 
-func (in *inspector) readJobSet(s *child) error {
-	e := in.evidenceOf(s.Metadata.Namespace, s.Metadata.Name)
-	e.children = append(e.children, s.Metadata.UID)
-	e.wholeRestarts, e.countedRestarts, e.maxRestarts = s.Status.Restarts, s.Status.RestartsCountTowardsMax, s.Spec.FailurePolicy.MaxRestarts
+// Restarts are those of a JobSet as a whole. Counted are those that count towards Max.
+type Restarts struct{ All, Counted, Max int }
+
+// Restarts is for a JobSet.
+func (c *Child) Restarts() *Restarts {
+	return &Restarts{c.Status.Restarts, c.Status.RestartsCountTowardsMax, c.Spec.FailurePolicy.MaxRestarts}
+}
+
+func (e *evidence) setRestarts(r *Restarts) {
+	e.wholeRestarts = r.All
+	e.countedRestarts = r.Counted
+	e.maxRestarts = r.Max
+}
+
+func (in *inspector) readJobSet(s *Child) error {
+	e := in.evidenceOf(s.Namespace, s.Name)
+	e.children = append(e.children, s.UID)
+	e.setRestarts(s.Restarts())
 	return nil
 }
 
@@ -177,9 +193,9 @@ func (in *inspector) readChildren(ctx context.Context) error {
 		return nil
 	}
 	in.readBatchJobs = true
-	return kube.Search(ctx, in.Client, kube.BatchJob, kube.Selector{Namespace: in.only.Namespace, Labels: in.kind.Label(in.only.Name)}, func(job *child) error {
-		e := in.evidenceOf(job.Metadata.Namespace, job.Metadata.Labels[in.kind.PodLabel])
-		e.children = append(e.children, job.Metadata.UID)
+	return kube.Search(ctx, in.Client, kube.BatchJob, kube.Selector{Namespace: in.only.Namespace, Labels: in.kind.Label(in.only.Name)}, func(job *Child) error {
+		e := in.evidenceOf(job.Namespace, job.Labels[in.kind.PodLabel])
+		e.children = append(e.children, job.UID)
 		return nil
 	})
 }
@@ -222,11 +238,15 @@ type Warning struct {
 	count                        int
 }
 
+func warningOf(e *corev1.Event, now time.Time) Warning {
+	about, series := e.InvolvedObject, cmp.Or(e.Series, &corev1.EventSeries{})
+	last := slices.MaxFunc([]time.Time{e.CreationTimestamp.Time, e.LastTimestamp.Time, series.LastObservedTime.Time}, time.Time.Compare)
+	return Warning{age(now, last), strings.ToLower(about.Kind) + " " + about.Name, e.Reason, e.Message, last, int(max(e.Count, series.Count, 1))}
+}
+
 func (in *inspector) eachWarning(ctx context.Context, visit func(about types.UID, w Warning)) error {
 	return kube.Search(ctx, in.Client, kube.Event, kube.Selector{Namespace: in.only.Namespace, Fields: "type=Warning"}, func(e *corev1.Event) error {
-		about, series := e.InvolvedObject, cmp.Or(e.Series, &corev1.EventSeries{})
-		last := slices.MaxFunc([]time.Time{e.CreationTimestamp.Time, e.LastTimestamp.Time, series.LastObservedTime.Time}, time.Time.Compare)
-		visit(about.UID, Warning{age(in.Now(), last), strings.ToLower(about.Kind) + " " + about.Name, e.Reason, e.Message, last, int(max(e.Count, series.Count, 1))})
+		visit(e.InvolvedObject.UID, warningOf(e, in.Now()))
 		return nil
 	})
 }
@@ -236,17 +256,29 @@ func (in *inspector) readWarnings(ctx context.Context) error {
 		return nil
 	}
 	in.warnings, in.replacements = map[types.UID]Warning{}, map[types.UID]int{}
-	return in.eachWarning(ctx, func(about types.UID, w Warning) {
-		// Each kind's controller repeats this warning in words of its own.
-		if strings.HasSuffix(w.Reason, "JobRestarting") && strings.HasPrefix(w.Message, "job ") {
-			in.replacements[about] += w.count
-		}
-		// A busy kubelet says "failed to sync" once, and goes on.
-		setup := slices.Contains(podhealth.SetupReasons, w.Reason) && !strings.Contains(w.Message, "failed to sync")
-		if (setup || in.refusalIn(w).Cause != "") && !w.at.Before(in.warnings[about].at) {
-			in.warnings[about] = w
-		}
-	})
+	return in.eachWarning(ctx, in.noteWarning)
+}
+
+func (in *inspector) noteWarning(about types.UID, w Warning) {
+	if w.isReplacement() {
+		in.replacements[about] += w.count
+	}
+	if w.explainsMissingPod() && !w.at.Before(in.warnings[about].at) {
+		in.warnings[about] = w
+	}
+}
+
+// isReplacement picks out a warning that each kind's controller repeats in words of its own.
+func (w Warning) isReplacement() bool {
+	return strings.HasSuffix(w.Reason, "JobRestarting") && strings.HasPrefix(w.Message, "job ")
+}
+
+func (w Warning) explainsMissingPod() bool {
+	// A busy kubelet says "failed to sync" once, and goes on.
+	return slices.Contains(podhealth.SetupReasons, w.Reason) && !strings.Contains(w.Message, "failed to sync") || w.isRefusal()
 }
 
 func age(now, since time.Time) string { return duration.HumanDuration(max(0, now.Sub(since))) }
+
+// stamp is for a summary, which a run keeps: an age would soon be wrong there.
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

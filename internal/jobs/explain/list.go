@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/queues/backlog"
 )
@@ -64,12 +66,14 @@ type Row struct {
 	Idle       int64          `yaml:"gpus-idle,omitempty"`
 	Slices     int64          `yaml:"gpu-slices,omitempty"`
 	Restarts   int            `yaml:",omitempty"`
+	Attempts   int            `yaml:",omitempty"`
 	Reason     Cause          `yaml:",omitempty"`
 	WaitingFor backlog.Reason `yaml:"waiting-for,omitempty"`
 	Position   int            `yaml:",omitempty"`
 	// Terminating names a pod that is being deleted, and still holds GPUs.
 	Terminating string `yaml:",omitempty"`
 	created     time.Time
+	uid         types.UID
 }
 
 // ListJobs counts the jobs that match, and keeps at most limit of them.
@@ -89,6 +93,9 @@ func ListJobs(ctx context.Context, c *jobs.Cluster, f jobs.Filter, limit int) (*
 		return nil
 	})
 	l.ByNamespace = slices.SortedFunc(maps.Values(namespaces), func(a, b *Totals) int { return cmp.Or(b.Jobs-a.Jobs, strings.Compare(a.Namespace, b.Namespace)) })
+	if err == nil {
+		err = countAttempts(ctx, c, l.Newest)
+	}
 	if err == nil && l.Jobs == 0 {
 		l.Message = q.NoMatch("job")
 		if err = c.RequireNamespace(ctx, q.Namespace); errors.Is(err, jobs.ErrNoNamespace) {
@@ -103,6 +110,7 @@ func (l *List) count(v Verdict, now time.Time, limit int) {
 	l.ByKind[v.Kind.Option]++
 	l.ByState[v.State]++
 	row := Row{ID: v.ID(), State: v.State, Age: age(now, v.Created), GPUs: v.GPUs.Whole, Idle: v.idleGPUs(), Slices: v.GPUs.Slices, Restarts: v.allRestarts(), created: v.Created}
+	row.uid = v.UID
 	row.Idle += v.gpusTerminating
 	row.Terminating = v.terminatingPod
 	if v.leftGPUs() > 0 {

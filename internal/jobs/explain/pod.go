@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
@@ -125,7 +124,7 @@ func containerFinding(fault *podhealth.Fault, now time.Time) (f finding) {
 	switch {
 	case fault.Cause == podhealth.Initializing:
 		if ran := now.Sub(c.State.Running.StartedAt.Time); ran > initPatience && p.Status.Phase == corev1.PodPending {
-			f = found(Init, "%s has not ended after %s", who, duration.HumanDuration(ran)).advise("Its log says what it does or waits for.")
+			f = found(Init, "%s has run since %s, and has not ended", who, stamp(c.State.Running.StartedAt.Time)).advise("Its log says what it does or waits for.")
 			f.pod, f.container = p.Name, c.Name
 		}
 		return f

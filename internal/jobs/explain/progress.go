@@ -14,6 +14,7 @@ import (
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/runs"
 )
 
 // This file compares what a job should have by now with what it has, for the
@@ -68,7 +69,7 @@ func (in *inspector) overdue(v Verdict) finding {
 	if v.Deadline.IsZero() || !in.Now().After(v.Deadline) {
 		return finding{}
 	}
-	return found(Overdue, "the job passed its activeDeadlineSeconds %s ago, and the operator has not stopped it yet", age(in.Now(), v.Deadline)).
+	return found(Overdue, "the job passed its activeDeadlineSeconds at %s, and the operator has not stopped it yet", stamp(v.Deadline)).
 		advise(fmt.Sprintf("The manager has the job failed within seconds, which ends its pods. If that does not happen, run: juju run %s/leader diagnose", in.App.Name))
 }
 
@@ -98,7 +99,7 @@ func lingering(p *corev1.Pod, kind *jobs.Kind, now time.Time) finding {
 	if end == nil || end.ExitCode != 0 || i < 0 || now.Sub(end.FinishedAt.Time) < shutdownPatience {
 		return finding{}
 	}
-	return found(Sidecar, "container %s of pod %s ended %s ago, but container %s runs on, so the pod does not end", main, p.Name, age(now, end.FinishedAt.Time), p.Status.ContainerStatuses[i].Name).
+	return found(Sidecar, "container %s of pod %s ended at %s, but container %s runs on, so the pod does not end", main, p.Name, stamp(end.FinishedAt.Time), p.Status.ContainerStatuses[i].Name).
 		advise(`If it is a helper, make it an init container with restartPolicy: Always. For Istio's, give the pods the label sidecar.istio.io/inject: "false". ` +
 			"Deleting this job frees its resources, and loses its logs.")
 }
@@ -141,30 +142,37 @@ func (in *inspector) wrapperTrouble(ctx context.Context, j jobs.Job) (finding, e
 		return finding{}, nil
 	}
 	wrapper, err := in.Kinds[i].Get(ctx, in.Client, j.Namespace, name)
+	return complaintOf(wrapper), err
+}
+
+func complaintOf(wrapper *jobs.Job) finding {
 	if wrapper == nil || wrapper.Unhealthy == "" {
-		return finding{}, err
+		return finding{}
 	}
-	return unhealthy(j.Owner+", which wraps it,", wrapper.Unhealthy), nil
+	return unhealthy(wrapper.Kind.Name+" "+wrapper.Name+", which wraps it,", wrapper.Unhealthy)
 }
 
 // The v1 operator copies each failure of a container to a warning on the job.
 var recordedExit = regexp.MustCompile(`^Error pod (\S+) container (\S+) exitCode: (\d+)`)
 
 // atLimit explains a job that its controller failed for a limit, deleting the pods that would tell more.
-func atLimit(f finding, v Verdict, warnings []Warning) finding {
+func atLimit(f finding, v Verdict, last *runs.Attempt, warnings []Warning) finding {
 	switch {
 	case strings.Contains(v.Failure, "backoff limit"):
 		f.remedy = "Correct what makes the container fail, and submit the job again."
-		if v.Kind.IsV1() && v.pods == 0 {
+		if v.Kind.IsV1() && v.pods == 0 && (last == nil || last.Rank == nil || last.Rank.LastLines == "") {
 			f.remedy += " Its logs went with its pods; runPolicy.cleanPodPolicy: None keeps them next time."
 		}
 	case strings.Contains(strings.ToLower(v.Failure), "deadline"):
 		return f.advise("Raise activeDeadlineSeconds if the job needs longer, and submit it again.")
 	}
+	if last != nil && last.Rank != nil && last.Rank.ExitCode != 0 {
+		rank := last.Rank
+		return f.and("Before that, container %s of pod %s exited with code %d on node %s", rank.Container, rank.Pod, rank.ExitCode, rank.Node)
+	}
 	for _, w := range warnings {
 		if exit := recordedExit.FindStringSubmatch(w.Message); exit != nil {
-			f.summary = fmt.Sprintf("%s. Before that, container %s of pod %s exited with code %s (%s)", strings.TrimSuffix(f.summary, "."), exit[2], exit[1], exit[3], w.Reason)
-			break
+			return f.and("Before that, container %s of pod %s exited with code %s (%s)", exit[2], exit[1], exit[3], w.Reason)
 		}
 	}
 	return f

@@ -14,7 +14,7 @@ import (
 const (
 	pair      = "spec: {pytorchReplicaSpecs: {Master: {}, Worker: {}}}\n"
 	isRunning = "status: {conditions: [{type: Running, status: 'True'}]}"
-	runs      = "{spec: {nodeName: a}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
+	working      = "{spec: {nodeName: a}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
 	holdsGPUs = "{spec: {nodeName: a, containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
 )
 
@@ -32,16 +32,16 @@ func TestWhatAJobShouldHaveByNow(t *testing.T) {
 		cause     Cause
 		summary   string
 	}{
-		"all is well":                   {"pytorchjob", pair + isRunning, []string{runs, runs}, "", ""},
-		"a pod is missing":              {"pytorchjob", pair + isRunning, []string{runs}, Unknown, "1 of the 2 pod(s)"},
-		"its old one is on its way out": {"pytorchjob", pair + isRunning, []string{runs, leaving}, "", ""},
-		"an initializer runs alone":     {"trainjob", "{spec: {trainer: {numNodes: 4}}, status: {jobsStatus: [{ready: 1}]}}", []string{runs}, "", ""},
+		"all is well":                   {"pytorchjob", pair + isRunning, []string{working, working}, "", ""},
+		"a pod is missing":              {"pytorchjob", pair + isRunning, []string{working}, Unknown, "1 of the 2 pod(s)"},
+		"its old one is on its way out": {"pytorchjob", pair + isRunning, []string{working, leaving}, "", ""},
+		"an initializer runs alone":     {"trainjob", "{spec: {trainer: {numNodes: 4}}, status: {jobsStatus: [{ready: 1}]}}", []string{working}, "", ""},
 		"its pods are done":             {"pytorchjob", pair + isRunning, []string{succeeded, succeeded}, Unknown, "has not ended it"},
-		"its status stands still":       {"pytorchjob", pair + "status: {conditions: [{type: Created, status: 'True'}]}", []string{runs, runs}, Unknown, "has not noticed"},
-		"a sidecar outlives it":         {"pytorchjob", pair + isRunning, []string{runs, fmt.Sprintf(sidecar, "11:50:00")}, Sidecar, "container proxy runs on"},
-		"or may yet follow":             {"pytorchjob", pair + isRunning, []string{runs, fmt.Sprintf(sidecar, "11:59:58")}, "", ""},
-		"past its deadline":             {"pytorchjob", fmt.Sprintf(limited, 40), []string{runs}, Overdue, "80s ago"},
-		"before it":                     {"pytorchjob", fmt.Sprintf(limited, 400), []string{runs}, "", ""},
+		"its status stands still":       {"pytorchjob", pair + "status: {conditions: [{type: Created, status: 'True'}]}", []string{working, working}, Unknown, "has not noticed"},
+		"a sidecar outlives it":         {"pytorchjob", pair + isRunning, []string{working, fmt.Sprintf(sidecar, "11:50:00")}, Sidecar, "container proxy runs on"},
+		"or may yet follow":             {"pytorchjob", pair + isRunning, []string{working, fmt.Sprintf(sidecar, "11:59:58")}, "", ""},
+		"past its deadline":             {"pytorchjob", fmt.Sprintf(limited, 40), []string{working}, Overdue, "at 2026-01-01T11:58:40Z"},
+		"before it":                     {"pytorchjob", fmt.Sprintf(limited, 400), []string{working}, "", ""},
 		"a wrapper's complaint":         {"appwrapper", "status: {phase: Resetting, conditions: [{type: Unhealthy, status: 'True', message: no luck}]}", nil, Unhealthy, "no luck"},
 		"a wrapper's failure":           {"appwrapper", "status: {phase: Failed, conditions: [{type: Unhealthy, status: 'True', message: no luck}]}", nil, OtherFailure, "no luck"},
 	} {
@@ -55,7 +55,7 @@ func TestAJobThatLoops(t *testing.T) {
 	for created, want := range map[string]jobs.State{"11:59:55": jobs.Restarting, "11:00:00": jobs.Running} {
 		in := inspectorAt(t, noon, "pytorchjob")
 		in.replacements = map[types.UID]int{"": 15}
-		v := judgedBy(t, in, pair+isRunning, runs, "{metadata: {creationTimestamp: '2026-01-01T"+created+"Z'}, "+runs[1:])
+		v := judgedBy(t, in, pair+isRunning, working, "{metadata: {creationTimestamp: '2026-01-01T"+created+"Z'}, "+working[1:])
 		assert.Equal(t, want, v.State, created)
 		assert.Equal(t, want == jobs.Restarting, v.Stuck(), created)
 		assert.Equal(t, 15, v.allRestarts())
@@ -86,6 +86,6 @@ func TestIdleGPUs(t *testing.T) {
 	const unplaced = "status: {phase: Pending}"
 	assert.EqualValues(t, 0, judged(t, noon, "pytorchjob", pair+isRunning, holdsGPUs, holdsGPUs).idleGPUs())
 	assert.EqualValues(t, 8, judged(t, noon, "pytorchjob", pair+isRunning, holdsGPUs, unplaced).idleGPUs())
-	assert.EqualValues(t, 8, judged(t, noon, "pytorchjob", pair+isRunning, holdsGPUs, strings.Replace(runs, "nodeName: a", "nodeName: lost", 1)).idleGPUs())
+	assert.EqualValues(t, 8, judged(t, noon, "pytorchjob", pair+isRunning, holdsGPUs, strings.Replace(working, "nodeName: a", "nodeName: lost", 1)).idleGPUs())
 	assert.EqualValues(t, 0, judged(t, noon, "pytorchjob", "spec: {elasticPolicy: {minReplicas: 1}, pytorchReplicaSpecs: {Worker: {replicas: 2}}}", holdsGPUs, unplaced).idleGPUs())
 }

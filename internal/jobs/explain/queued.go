@@ -9,22 +9,40 @@ import (
 	"example.com/training-operator/internal/queues/backlog"
 )
 
-func waiter(j jobs.Job) backlog.Waiter {
+// Waiter names a job to a backlog.
+func Waiter(j jobs.Job) backlog.Waiter {
 	return backlog.Waiter{UID: j.UID, Namespace: j.Namespace, LocalQueue: j.Queue, Priority: j.Priority, Created: j.Created}
 }
 
-// whyQueued reads the queues once, for the first job that waits.
 func (in *inspector) whyQueued(ctx context.Context, v *Verdict) (err error) {
-	if in.backlog == nil {
-		if in.backlog, err = in.Backlog(ctx); err != nil {
-			return err
-		}
+	if v.Wait, err = in.waitOf(ctx, v.Job); err != nil {
+		return err
 	}
-	v.Wait = in.backlog.Why(waiter(v.Job))
 	if v.summary, v.remedy = v.Wait.Why, v.Wait.Advice; v.Wait.ByAction {
 		v.remedy = "Run: " + in.ActionCommand("resume-jobs", v.Job)
 	}
 	return nil
+}
+
+// waitOf reads the runs or the queues once, for the first job that waits.
+func (in *inspector) waitOf(ctx context.Context, j jobs.Job) (wait *backlog.Wait, err error) {
+	if in.wait != nil {
+		return in.wait, nil
+	}
+	if in.queued == nil && in.backlog == nil {
+		if err := in.readQueuedRuns(ctx, j); err != nil {
+			return nil, err
+		}
+	}
+	if run := in.queued[j.UID]; run != nil {
+		return waitIn(run), nil
+	}
+	if in.backlog == nil {
+		if in.backlog, err = in.Backlog(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return in.backlog.Why(Waiter(j)), nil
 }
 
 // Unqueued returns the unfinished jobs that reach no queue: those that name one which does not exist, and those that use GPUs without one.
@@ -37,7 +55,7 @@ func Unqueued(ctx context.Context, c *jobs.Cluster, b *backlog.Backlog) (tally j
 		switch {
 		case j.Finished():
 		case j.Queue != "" && j.Suspended:
-			if wait := b.Why(waiter(j)); wait.For == backlog.UnknownQueue {
+			if wait := b.Why(Waiter(j)); wait.For == backlog.UnknownQueue {
 				tally.Add(j.ID(), wait.Why)
 			}
 		// A wrapped job is queued with its AppWrapper.

@@ -29,6 +29,12 @@ type Settings struct {
 	// LostNodeTimeout is 0 for never.
 	LostNodeTimeout time.Duration `json:"lostNodeTimeout,omitempty"`
 
+	// RunRetention is how long a run outlives its job's end, and TypeLabel has a node's type of GPU.
+	RunRetention time.Duration `json:"runRetention,omitempty"`
+	TypeLabel    string        `json:"typeLabel,omitempty"`
+	// HasKueue is set while the charm runs or uses one, whoever has made the queues.
+	HasKueue bool `json:"hasKueue,omitempty"`
+
 	// Queues is nil unless there are queues to make, or to take down.
 	Queues *Queues `json:"queues,omitempty"`
 	// KueueGone is set once the charm has removed its Kueue, and no other runs.

@@ -58,6 +58,8 @@ type Settings struct {
 	Digest string
 	// Secret is the UID of theirs, which owns the report. It is empty while that is missing.
 	Secret types.UID
+	// Since is when that was created, which is after the policy on who submits jobs.
+	Since time.Time
 }
 
 // Runs reports whether the charm's own controllers run a kind of job in a namespace.

@@ -37,6 +37,8 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 		"/mutate-trainjob":     editor(keepNewerFields),
 		"/mutate-mpijob":       editor(completeMPIJob),
 		"/mutate-resume":       h.deferResume,
+		"/mutate-job":          h.noteSubmission,
+		"/mutate-job-pod":      editor(keepLastLines),
 		"/validate-runtime":    h.checkRuntime,
 		"/validate-probe":      func(context.Context, *review) error { return nil },
 	} {

@@ -34,6 +34,8 @@ type queue struct {
 	neverFits map[*shape]string
 	// line is set by Turns.
 	line *line
+	// prospects are set by prospectOf.
+	prospects map[*entry]prospect
 }
 
 // A quota is a queue's of one pool, in Kueue's units.

@@ -84,7 +84,7 @@ func (b *Backlog) Why(j Waiter) *Wait {
 	if never := b.neverFits(e); never != "" {
 		return w.say(NeverFits, "Waiting will not help. Submit a job that fits, or have the queue or the nodes changed: the job is then judged again.", "the job can never start: it %s", never)
 	}
-	w.Position = e.position
+	w.Position = b.prospectOf(e).position
 	switch q := e.queue; {
 	case q.held || stopped(local.Spec.StopPolicy):
 		return w.say(Held, "Ask the platform's engineers to lift the hold. The job keeps its place.", "queue %s is on hold, and admits no job", q.name)

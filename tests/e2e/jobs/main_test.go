@@ -30,6 +30,7 @@ func TestJobs(t *testing.T) {
 	w.Part("examples", testExamples)
 	w.Part("smoke", testSmoke)
 	w.Part("explain", testExplain)
+	w.Part("runs", testRuns)
 	w.Part("suspend", testSuspend)
 	w.Part("prune", testPrune)
 	w.Part("convert", testConvert)

@@ -1,0 +1,211 @@
+package history
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.com/training-operator/internal/jobs"
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/store"
+)
+
+// A podIndex has each job's pods. It remembers one that has gone until its job's run has taken it in.
+type podIndex struct {
+	// stores has one for each label by which a kind's pods name their job.
+	stores []*store.Store[packedPod]
+
+	mu       sync.Mutex
+	byJob    map[jobKey][]trackedPod
+	failures uint64
+}
+
+// A packedPod takes a tenth of the memory of the pod that it is decoded to.
+type packedPod struct {
+	job      jobKey
+	name     string
+	uid      types.UID
+	node     unique.Handle[string]
+	protobuf []byte
+	// failures grows with each one of its containers.
+	failures        int32
+	ended, deleting bool
+}
+
+type trackedPod struct {
+	*packedPod
+	stopped  bool
+	gone     time.Time
+	failedAs uint64
+}
+
+func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex {
+	index := &podIndex{byJob: map[jobKey][]trackedPod{}}
+	byLabel := map[string][]*jobs.Kind{}
+	for _, kind := range kinds {
+		if kind.Enabled && kind.PodLabel != "" {
+			byLabel[kind.PodLabel] = append(byLabel[kind.PodLabel], kind)
+		}
+	}
+	for label, labelled := range byLabel {
+		index.stores = append(index.stores, store.New(client, kube.Selection{Kind: kube.Pod, Labels: label}, func(stored *storedPod) *packedPod {
+			for _, kind := range labelled {
+				if name := kind.JobOf(&corev1.Pod{ObjectMeta: stored.ObjectMeta}); name != "" {
+					logs.keepMessages(stored)
+					return pack(stored.slim(kinds), keyOf(kind.Name, stored.Namespace, name))
+				}
+			}
+			return nil
+		}))
+	}
+	return index
+}
+
+func pack(p *corev1.Pod, job jobKey) *packedPod {
+	packed := &packedPod{job: job, name: p.Name, uid: p.UID, node: unique.Make(p.Spec.NodeName), ended: kube.Ended(p.Status.Phase), deleting: p.DeletionTimestamp != nil}
+	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+		packed.failures += c.RestartCount
+		if end := kube.LastEnd(c); end != nil && end.ExitCode != 0 && c.State.Running == nil {
+			packed.failures++
+		}
+	}
+	// Encoding fails only for a quantity that could not have been decoded.
+	packed.protobuf, _ = p.Marshal()
+	return packed
+}
+
+func (x *podIndex) runners() (all []store.Runner) {
+	for _, s := range x.stores {
+		all = append(all, s)
+	}
+	return all
+}
+
+// follow returns once the index has the pods that the stores have. stopping is set when a pod is deleted while it runs.
+func (x *podIndex) follow(ctx context.Context, changed func(key jobKey, stopping bool)) {
+	for _, s := range x.stores {
+		for packed := range s.All() {
+			x.put(packed, false)
+		}
+		s.OnChange(ctx, func(key string, packed *packedPod) {
+			if packed == nil {
+				packed = x.find(key)
+			}
+			if packed != nil {
+				current := s.Get(key)
+				changed(packed.job, x.put(packed, current == nil || current.uid != packed.uid))
+			}
+		})
+	}
+}
+
+// find is for a pod whose deletion the watch has missed.
+func (x *podIndex) find(key string) *packedPod {
+	namespace, name, _ := strings.Cut(key, "/")
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for job, pods := range x.byJob {
+		for _, p := range pods {
+			if p.name == name && p.gone.IsZero() && strings.Contains(string(job), "/"+namespace+"/") && !x.has(key, p.packedPod) {
+				return p.packedPod
+			}
+		}
+	}
+	return nil
+}
+
+func (x *podIndex) has(key string, p *packedPod) bool {
+	return slices.ContainsFunc(x.stores, func(s *store.Store[packedPod]) bool {
+		current := s.Get(key)
+		return current != nil && current.uid == p.uid && current.job == p.job
+	})
+}
+
+func (x *podIndex) put(packed *packedPod, gone bool) (stopping bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	pods := x.byJob[packed.job]
+	at := -1
+	for i := range pods {
+		if pods[i].uid == packed.uid {
+			at = i
+		} else if pods[i].name == packed.name && pods[i].gone.IsZero() {
+			// The watch has missed its deletion.
+			pods[i].gone = time.Now()
+			pods[i].stopped = pods[i].stopped || !pods[i].ended
+		}
+	}
+	if at < 0 {
+		at = len(pods)
+		pods = append(pods, trackedPod{packedPod: &packedPod{ended: packed.ended}})
+		x.byJob[packed.job] = pods
+	}
+	p := &pods[at]
+	if packed.failures > p.failures {
+		x.failures++
+		p.failedAs = x.failures
+	}
+	stopping = !p.stopped && !p.ended && packed.deleting
+	p.stopped = p.stopped || stopping
+	p.packedPod = packed
+	if gone && p.gone.IsZero() {
+		p.gone = time.Now()
+	}
+	return stopping
+}
+
+// of returns a job's in order of name.
+func (x *podIndex) of(key jobKey) (pods []*pod, err error) {
+	x.mu.Lock()
+	tracked := slices.Clone(x.byJob[key])
+	x.mu.Unlock()
+	slices.SortStableFunc(tracked, func(a, b trackedPod) int { return strings.Compare(a.name, b.name) })
+	for _, t := range tracked {
+		p := &pod{Pod: &corev1.Pod{}, stopped: t.stopped, gone: t.gone, failedAs: t.failedAs}
+		if err := p.Unmarshal(t.protobuf); err != nil {
+			return nil, err
+		}
+		pods = append(pods, p)
+	}
+	return pods, nil
+}
+
+// graveTime is how long a pod that has gone is remembered at least. An attempt may wait for the reason why it was deleted.
+const graveTime = 10 * time.Second
+
+// forget drops the pods that had been gone for long when a reconciler began, and reports whether others are left to drop.
+func (x *podIndex) forget(key jobKey, began time.Time) (more bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	pods := slices.DeleteFunc(x.byJob[key], func(p trackedPod) bool { return !p.gone.IsZero() && began.Sub(p.gone) > graveTime })
+	x.byJob[key] = pods
+	if len(pods) == 0 {
+		delete(x.byJob, key)
+	}
+	return slices.ContainsFunc(pods, func(p trackedPod) bool { return !p.gone.IsZero() })
+}
+
+func (x *podIndex) jobsOf(podKey string) (keys []jobKey) {
+	for _, s := range x.stores {
+		if p := s.Get(podKey); p != nil {
+			keys = append(keys, p.job)
+		}
+	}
+	return keys
+}
+
+func (x *podIndex) jobsOn(node string) []jobKey {
+	on := unique.Make(node)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(x.byJob)), func(key jobKey) bool {
+		return !slices.ContainsFunc(x.byJob[key], func(p trackedPod) bool { return p.node == on })
+	})
+}
