@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/input"
 	"example.com/training-operator/internal/kube"
 )
 
@@ -85,7 +86,7 @@ func withGPUsOnly(containers []container) (parsed []corev1.Container) {
 		gpus := corev1.ResourceList{}
 		for name, raw := range c.Resources.Limits {
 			var quantity resource.Quantity
-			if gpu.Is(name) && quantity.UnmarshalJSON(raw) == nil {
+			if gpu.Is(name) && !input.IsSlowQuantity(string(raw)) && quantity.UnmarshalJSON(raw) == nil {
 				gpus[corev1.ResourceName(name)] = quantity
 			}
 		}

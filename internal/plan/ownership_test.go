@@ -150,7 +150,7 @@ func TestOtherInstallers(t *testing.T) {
 				c.answers[snapshot.Query{Topic: snapshot.DryRunCreate, Ref: jobSet.Kinds[0].Ref(app.Model, app.Instance(c.desired.Registry.Component("jobset")).ProbeName(""))}] = snapshot.Answer{Refusal: errors.New("unknown field")}
 				c.set(withV2)
 			},
-			steps: []string{"updated ClusterRole training-manager", "updated Secret charm-state", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.ExternalTooOld},
+			steps: []string{"updated ClusterRole training-manager", "updated Secret charm-state", "updated MutatingWebhookConfiguration charm-training-manager", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.ExternalTooOld},
 		},
 		{
 			name: "mpi-operator's CRD",

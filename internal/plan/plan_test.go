@@ -199,7 +199,7 @@ func TestOneFaultStopsNothingElse(t *testing.T) {
 				c.set(withV2)
 				delete(c.objects, service)
 			},
-			steps: []string{"updated ClusterRole training-manager", "created Service workload", "updated Secret charm-state", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.KubernetesTooOld},
+			steps: []string{"updated ClusterRole training-manager", "created Service workload", "updated Secret charm-state", "updated MutatingWebhookConfiguration charm-training-manager", "updated ValidatingWebhookConfiguration charm-training-manager", "updated Secret manager-settings"}, found: found{condition.KubernetesTooOld},
 		},
 		{
 			name: "a Kubernetes that is too old for the guard", change: func(c *cluster) { c.minor = 29; c.settle() },

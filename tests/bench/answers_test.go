@@ -27,13 +27,7 @@ const (
 
 // BenchmarkAnswers times the actions that read every job, pod or node, beside kubectl listing those.
 func BenchmarkAnswers(b *testing.B) {
-	// Nothing is cleaned up, as that would take longer than the rest. The cluster ends with this benchmark.
-	w := harness.NewSlim(&round{B: b})
-	w.Load(sandbox.ImageKueue)
-	// Kueue queues the jobs, but their pods are made here: the operator would take an hour.
-	w.Deploy(harness.AppName, "job-kinds=pytorchjob", "kueue=true", "watch-namespace="+w.Jobs, "kube-api-qps=500", "kube-api-burst=1000")
-	w.Fill(harness.Crowd{}, harness.Crowd{Namespaces: teams})
-	fleet := &crowdedFleet{withPods: map[string]bool{}}
+	w, fleet := newCrowdedFleet(b, crowdQueues)
 	for _, jobs := range []int{1000, 10000} {
 		b.Run(fmt.Sprint(jobs, "-jobs"), func(b *testing.B) {
 			w, s := w.In(b), samples{}
@@ -51,6 +45,7 @@ func BenchmarkAnswers(b *testing.B) {
 					{"list-jobs", nil, "pods,pytorchjobs,workloads"},
 					{"list-queues", nil, "pytorchjobs,workloads"},
 					{"explain-job", last, "workloads"},
+					{"usage", nil, "trainingruns"},
 					{"diff", harness.Params{"queues": crowdQueues(w, 2*jobs)}, "nodes,workloads"},
 				} {
 					list := exec.Command(harness.Must(w.Program("kubectl")), "get", c.kinds, "--all-namespaces")
@@ -81,10 +76,22 @@ func crowdQueues(w *harness.World, jobs int) string {
 type crowdedFleet struct {
 	jobs     int
 	withPods map[string]bool
+	// queues returns that option for so many jobs.
+	queues func(w *harness.World, jobs int) string
+}
+
+func newCrowdedFleet(b *testing.B, queues func(*harness.World, int) string) (*harness.World, *crowdedFleet) {
+	// Nothing is cleaned up, as that would take longer than the rest. The cluster ends with this benchmark.
+	w := harness.NewSlim(&round{B: b})
+	w.Load(sandbox.ImageKueue)
+	// Kueue queues the jobs, but their pods are made here: the operator would take an hour.
+	w.Deploy(harness.AppName, "job-kinds=pytorchjob", "kueue=true", "watch-namespace="+w.Jobs, "kube-api-qps=500", "kube-api-burst=1000")
+	w.Fill(harness.Crowd{}, harness.Crowd{Namespaces: teams})
+	return w, &crowdedFleet{withPods: map[string]bool{}, queues: queues}
 }
 
 func (f *crowdedFleet) grow(w *harness.World, jobs int) {
-	w.Set("queues=" + crowdQueues(w, jobs))
+	w.Set("queues=" + f.queues(w, jobs))
 	w.Active()
 	var group errgroup.Group
 	group.SetLimit(8)
@@ -132,6 +139,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	}
 	require.NoError(w.T, group.Wait())
 	slowly(w, "every pod runs", func() bool { return w.Run("list-gpus", nil).Get("working") == fmt.Sprint(2*jobs) })
+	awaitRuns(w, jobs)
 	f.jobs = jobs
 }
 

@@ -140,6 +140,7 @@ func apart(job *unstructured.Unstructured, byPort bool) error {
 }
 
 func (r *fleetRun) measure(s samples) {
+	defer r.checkUsage(s)()
 	r.counts, r.waits = map[string]float64{}, map[int][]float64{}
 	pods, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{}, Handler: cache.ResourceEventHandlerFuncs{},

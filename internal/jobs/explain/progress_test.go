@@ -14,7 +14,7 @@ import (
 const (
 	pair      = "spec: {pytorchReplicaSpecs: {Master: {}, Worker: {}}}\n"
 	isRunning = "status: {conditions: [{type: Running, status: 'True'}]}"
-	working      = "{spec: {nodeName: a}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
+	working   = "{spec: {nodeName: a}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
 	holdsGPUs = "{spec: {nodeName: a, containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}, status: {phase: Running, containerStatuses: [{name: c, state: {running: {}}}]}}"
 )
 

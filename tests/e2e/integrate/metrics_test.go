@@ -94,8 +94,8 @@ func panelsHaveData(w *harness.World, p harness.Prometheus) {
 	}
 	content := bytes.NewReader(data.Templates["file:training-operator"].Content)
 	require.NoError(w.T, json.NewDecoder(harness.Must(xz.NewReader(content))).Decode(&dashboard))
-	require.Len(w.T, dashboard.Panels, 15)
-	// The last seven are the row for queues.
+	require.Len(w.T, dashboard.Panels, 20)
+	// tests/e2e/queues and tests/e2e/usage cover the rows for queues and teams.
 	for _, panel := range dashboard.Panels[:8] {
 		require.NotEmpty(w.T, panel.Targets)
 		for _, target := range panel.Targets {

@@ -38,7 +38,7 @@ func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
 	w.Quiet()
 
 	require.NoError(t, w.Model.Destroy(w.Ctx))
-	require.Len(t, w.Metadata(kube.Prefix+"application", kube.CRD), 6)
+	require.Len(t, w.Metadata(kube.Prefix+"application", kube.CRD), 7)
 	job.Intact()
 }
 

@@ -48,7 +48,7 @@ func TestDeploy(t *testing.T) {
 		}
 	})
 	t.Run("Juju's webhook has not labelled the CRDs", func(t *testing.T) {
-		require.Len(t, w.Metadata("juju-resource-lifecycle=persistent,!app.juju.is/created-by", kube.CRD), 6)
+		require.Len(t, w.Metadata("juju-resource-lifecycle=persistent,!app.juju.is/created-by", kube.CRD), 7)
 	})
 	t.Run("a quiet hook is cheap", func(t *testing.T) {
 		w := w.In(t)

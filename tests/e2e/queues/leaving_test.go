@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/tests/harness"
 )
 
@@ -65,6 +66,7 @@ func external(w *harness.World) {
 	w.Reset("queues")
 	w.Active()
 	other.Quiet()
+	require.Contains(w.T, w.K("get", "crd", runs.Kind.CRDName(), "--show-labels"), "application="+w.App.Name, "the first application keeps it")
 	other.OK(other.App.Remove(w.Ctx))
 }
 

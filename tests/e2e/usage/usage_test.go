@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 	"example.com/training-operator/tests/sandbox"
@@ -104,11 +105,11 @@ func TestGPUHours(t *testing.T) {
 	queries := 0
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			if strings.Contains(target.Expr, ":kueue_") {
+			if kube.ContainsAny(target.Expr, ":kueue_", "training_manager_namespace_") {
 				prometheus.Query(harness.ShortenWindows(strings.ReplaceAll(target.Expr, "$__range", "6h")), 1)
 				queries++
 			}
 		}
 	}
-	require.Equal(f.T, 4, queries)
+	require.Equal(f.T, 8, queries)
 }
