@@ -243,6 +243,7 @@ func testRunUsers(f rig) {
 // Runs that are dropped for the bound still count, and no pruning touches a job.
 func testRunHistory(f rig) {
 	f.Configure("")
+	f.atRest()
 	f.K("delete", "trainingruns", "--all", "-A", "--wait=false")
 	sweep, quiet := f.Namespace(harness.Unique("sweep")), f.Namespace(harness.Unique("quiet"))
 	var finished []*fleet.Job
@@ -252,10 +253,12 @@ func testRunHistory(f rig) {
 	running := f.Start(sweep, 1, 1)
 	for _, j := range finished {
 		j.Runs(1).End()
-		f.AwaitRun(j.Unstructured, "is closed", func(s runs.Status) bool { return s.Closed() })
+		status := f.AwaitRun(j.Unstructured, "is closed", func(s runs.Status) bool { return s.Closed() })
+		// The next one is younger.
+		time.Sleep(time.Until(status.EndTime.Add(time.Second)))
 	}
 	totals := func() string {
-		return f.Run("usage", harness.Params{"by": "namespace,user", "until": f.RunOf(running.Unstructured).Status.CountedUntil.Add(time.Hour).Format(time.RFC3339), "format": "csv"}).Get("csv")
+		return f.Run("usage", harness.Params{"by": "namespace,user", "format": "csv"}).Get("csv")
 	}
 	running.End()
 	f.AwaitRun(running.Unstructured, "is closed", func(s runs.Status) bool { return s.Closed() })

@@ -12,6 +12,7 @@ import (
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/runs"
 )
 
 // What Trainer v2 and its runtimes fix.
@@ -190,6 +191,7 @@ func (c *converter) metadata(old object) object {
 	// These describe the old object, not the job.
 	delete(kube.Field[object](old, "annotations"), "kubectl.kubernetes.io/last-applied-configuration")
 	delete(kube.Field[object](old, "annotations"), jobs.SuspendedAnnotation)
+	delete(kube.Field[object](old, "annotations"), runs.UserAnnotation)
 	c.name, _ = old["name"].(string)
 	return move(old, object{}, "name", "namespace", "labels", "annotations")
 }

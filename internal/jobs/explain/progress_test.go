@@ -66,7 +66,7 @@ func TestAFinishedJobThatHoldsGPUsIsStuck(t *testing.T) {
 	for _, end := range []string{"Failed", "Succeeded"} {
 		job := pair + "status: {conditions: [{type: " + end + ", status: 'True'}]}"
 		assert.True(t, judged(t, noon, "pytorchjob", job, holdsGPUs).Stuck(), end)
-		assert.False(t, judged(t, noon, "pytorchjob", job, runs).Stuck(), end)
+		assert.False(t, judged(t, noon, "pytorchjob", job, working).Stuck(), end)
 	}
 }
 

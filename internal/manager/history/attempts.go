@@ -69,7 +69,7 @@ func (s scene) advance(attempts []runs.Attempt) (next []runs.Attempt, undecided 
 			last = runs.LastEnded(attempts)
 		}
 		current := &attempts[len(attempts)-1]
-		end, ends := s.endOf(current, fresh)
+		end, ends := s.endOf(current, slices.DeleteFunc(fresh, func(e ending) bool { return e.isBetween(last, current) }))
 		s.addNodes(current, last, end.At)
 		if !ends {
 			break
@@ -91,7 +91,7 @@ func (s scene) endings() (all []ending) {
 		}
 		disruption, disrupted := explain.DisruptionOf(p.Pod, s.nodes)
 		for _, failure := range explain.FailuresOf(p.Pod) {
-			failure.At = runs.Second(cmp.Or(failure.At, p.ended()))
+			failure.At = runs.Second(runs.Later(cmp.Or(failure.At, p.ended()), p.scheduled()))
 			// A container that is told to stop has not crashed.
 			if !p.stopped || failure.Previous || failure.At.Before(p.deleted()) {
 				all = append(all, ending{End: failure, pod: p})
@@ -109,7 +109,11 @@ func (s scene) endings() (all []ending) {
 	}
 	// What happens to the pods of a job that has finished is its clean-up.
 	if s.job != nil && s.job.Finished() {
-		all = slices.DeleteFunc(all, func(e ending) bool { return e.At.After(s.finished()) })
+		all = slices.DeleteFunc(all, func(e ending) bool {
+			// A node's clock may be a little ahead.
+			hasFailedIt := s.job.Reported == jobs.Failed && e.isExit() && e.At.Sub(s.finished()) <= reasonPatience
+			return e.At.After(s.finished()) && !hasFailedIt
+		})
 	}
 	return all
 }
@@ -180,18 +184,18 @@ func (e ending) precedes(last *runs.Attempt) bool {
 	if rank := last.Rank; rank != nil && rank.PodUID == e.pod.UID && rank.Container == e.Container && e.isExit() {
 		return e.Restarts <= rank.Restarts
 	}
-	began := e.pod.scheduled()
-	if e.isExit() {
-		began = runs.Later(began, e.Started)
-	} else if running := kube.Container(*e.pod.Pod, e.Container); running.RestartCount > 0 || last.Rank != nil && last.Rank.ExitCode != 0 && e.isWanted() {
-		// A stop is no effect of a crash that the job has outlived.
-		began = e.At
+	began := runs.Later(e.pod.scheduled(), e.Started)
+	mayBeEffect := e.isExit() || e.unexplained || e.Cause == explain.NodeLost || last.Rank == nil || last.Rank.ExitCode == 0
+	if running := kube.Container(*e.pod.Pod, e.Container).State.Running; running != nil && !e.isExit() {
+		began = runs.Later(began, running.StartedAt.Time)
 	}
-	return !e.At.After(last.End) || began.Before(last.End) && e.At.Sub(last.End) < aftermath
+	return !e.At.After(last.End) || mayBeEffect && began.Before(last.End) && e.At.Sub(last.End) < aftermath
 }
 
-// isWanted reports whether someone has stopped the whole job.
-func (e ending) isWanted() bool { return !e.isExit() && !e.unexplained && e.Cause != explain.NodeLost }
+// isBetween reports whether it came while no attempt was under way. The time at which a node was lost is only a guess.
+func (e ending) isBetween(last, current *runs.Attempt) bool {
+	return last != nil && e.At.Before(current.Start) && e.Cause != explain.NodeLost
+}
 
 // amend blames a lost node for a crash, since Kubernetes notices that only a minute after the other ranks do.
 func (s scene) amend(last *runs.Attempt, endings []ending) {

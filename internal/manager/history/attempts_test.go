@@ -242,3 +242,21 @@ func TestWhatHappenedDuringAnOutage(t *testing.T) {
 	p.unseenEnd = p.guessEnd(&runs.Run{Status: runs.Status{Attempts: p.attempts}}, at(1000).Time)
 	p.look(90000, "0-300 unknown on n1", "300-1000 deleted on n2")
 }
+
+func TestAStopBetweenAttemptsEndsNone(t *testing.T) {
+	p := newPlay(t)
+	a := p.start(0, "a", "n1").crash(50, 1)
+	p.look(51, "0-50 crash a 1 on n1")
+	p.job.Suspended = true
+	a.delete(55)
+	p.look(56, "0-50 crash a 1 on n1")
+	p.start(58, "a", "n2")
+	p.look(59, "0-50 crash a 1 on n1", "58- on n2")
+}
+
+func TestANodeWhoseClockIsAhead(t *testing.T) {
+	p := newPlay(t)
+	p.start(0, "a", "n1").exit(51, 4)
+	p.finish(50, jobs.Failed)
+	p.look(51, "0-51 crash a 4 on n1")
+}
