@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -21,12 +22,17 @@ import (
 // A Store holds a value for each object of a selection, by the key NAMESPACE/NAME. Nobody may change one.
 type Store[T any] struct{ informer cache.SharedIndexInformer }
 
-// An item is a value in the form that an informer takes.
+// An item is a value in the form that an informer takes. Whole metadata would be larger than most values.
 type item[T any] struct {
-	metav1.TypeMeta
-	metav1.ObjectMeta
-	value *T
+	namespace, name, version string
+	value                    *T
 }
+
+func (it *item[T]) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: it.namespace, Name: it.name, ResourceVersion: it.version}
+}
+
+func (*item[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 
 func (it *item[T]) DeepCopyObject() runtime.Object { return new(*it) }
 
@@ -60,8 +66,7 @@ type source[O, T any, P Object[O]] struct {
 func (source[O, T, P]) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (s source[O, T, P]) itemOf(object P) *item[T] {
-	meta := metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}
-	return &item[T]{ObjectMeta: meta}
+	return &item[T]{namespace: object.GetNamespace(), name: object.GetName(), version: object.GetResourceVersion()}
 }
 
 func (s source[O, T, P]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
