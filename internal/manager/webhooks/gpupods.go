@@ -4,12 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/training-operator/internal/jobs/roles"
-	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/internal/resources"
@@ -37,22 +35,4 @@ func (h handlers) gatePod(ctx context.Context, r *review) error {
 	}
 	r.setLabel(queues.GatedLabel, h.env.App.Name)
 	return r.copyScheduling(pod)
-}
-
-// shutdownVariable is how many seconds torchrun gives its workers after SIGTERM. Its default is 30, whatever the pod allows.
-const shutdownVariable = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"
-
-// passOnGracePeriod gives a job's containers that variable.
-func passOnGracePeriod(r *review) {
-	seconds := strconv.FormatInt(kube.Field[int64](r.object.Object, "spec", "terminationGracePeriodSeconds"), 10)
-	for _, container := range kube.Items(r.object.Object, "spec", "containers") {
-		r.defaultVariable(container, shutdownVariable, seconds)
-	}
-}
-
-func (r *review) defaultVariable(container object, name, value string) {
-	if !slices.ContainsFunc(kube.Items(container, "env"), func(env object) bool { return env["name"] == name }) {
-		container["env"] = append(kube.Field[[]any](container, "env"), object{"name": name, "value": value})
-		r.changed = true
-	}
 }

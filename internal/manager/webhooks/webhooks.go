@@ -33,7 +33,6 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 		"/mutate-updated-job":  h.updateQueuedJob,
 		"/validate-scale":      h.checkScale,
 		"/mutate-gpu-pod":      h.gatePod,
-		"/mutate-grace-period": editor(passOnGracePeriod),
 		"/validate-queued-job": h.checkQueuedJob,
 		"/mutate-workload":     h.placeWorkload,
 		"/mutate-pod":          h.unpinPod,
@@ -41,6 +40,8 @@ func Register(server webhook.Server, env *control.Env, state func() (*queueing.S
 		"/mutate-trainjob":     editor(keepNewerFields),
 		"/mutate-mpijob":       editor(completeMPIJob),
 		"/mutate-resume":       h.deferResume,
+		"/mutate-job":          h.noteSubmission,
+		"/mutate-job-pod":      editor(completeJobPod),
 		"/validate-runtime":    h.checkRuntime,
 		"/validate-probe":      func(context.Context, *review) error { return nil },
 	} {
