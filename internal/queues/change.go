@@ -3,6 +3,7 @@ package queues
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,9 +139,17 @@ func (w *Workload) Stop(stop Stop, why string, now time.Time) Change {
 	return change
 }
 
+const preemptedEnding = " The job is queued again, and keeps its turn."
+
+// IsPreempted reports whether it is set aside by Preempt.
+func (w *Workload) IsPreempted() bool {
+	_, why := w.Stopped()
+	return strings.HasSuffix(why, preemptedEnding)
+}
+
 // Preempt returns the change that stops it for another's sake, and leaves it in line.
 func (w *Workload) Preempt(why string, now time.Time) Change {
-	change := w.Stop(SetAside, why+" The job is queued again, and keeps its turn.", now)
+	change := w.Stop(SetAside, why+preemptedEnding, now)
 	change.Event.Type = corev1.EventTypeWarning
 	change.Event.Reason = "Preempted"
 	return change

@@ -26,11 +26,14 @@ const (
 )
 
 // BenchmarkAnswers times the actions that read every job, pod or node, beside kubectl listing those.
+// It also counts the writes of runs when the first of the waiting jobs is admitted.
 func BenchmarkAnswers(b *testing.B) {
-	w, fleet := newCrowdedFleet(b, crowdQueues)
+	w, fleet := newCrowdedFleet(b)
 	for _, jobs := range []int{1000, 10000} {
 		b.Run(fmt.Sprint(jobs, "-jobs"), func(b *testing.B) {
 			w, s := w.In(b), samples{}
+			// An action that times out must not cost the figures before it.
+			defer s.report(b)
 			fleet.grow(w, jobs)
 			last := harness.Params{"kind": "pytorchjob", "namespace": w.CrowdNamespace((jobs - 1) % teams), "name": fmt.Sprint("job-", jobs-1)}
 			require.Equal(b, "quota", w.Run("explain-job", last).Get("waiting-for"))
@@ -58,40 +61,35 @@ func BenchmarkAnswers(b *testing.B) {
 					s.add(c.action+"-MiB", float64(result.PeakRSS)/(1<<20))
 				}
 			}
-			s.report(b)
+			measureAdmission(w, s)
 		})
 	}
 }
 
-// crowdQueues gives each team a queue, with quota for half of its share of the jobs.
+// crowdQueues puts all teams in one queue, with quota for half of the jobs.
 func crowdQueues(w *harness.World, jobs int) string {
-	var option strings.Builder
-	for i := range teams {
-		fmt.Fprintf(&option, "q%d: {namespaces: [%s], quota: {%s: %d}, max-time: 24h}\n", i, w.CrowdNamespace(i), sandbox.GPU, jobs/teams/2*ranks)
-	}
-	return option.String()
+	pattern := strings.TrimSuffix(w.CrowdNamespace(0), "0") + "*"
+	return fmt.Sprintf("q: {namespaces: [%s], quota: {%s: %d}, max-time: 24h}", pattern, sandbox.GPU, jobs/2*ranks)
 }
 
 // A crowdedFleet has a simulated node for every ten jobs.
 type crowdedFleet struct {
 	jobs     int
 	withPods map[string]bool
-	// queues returns that option for so many jobs.
-	queues func(w *harness.World, jobs int) string
 }
 
-func newCrowdedFleet(b *testing.B, queues func(*harness.World, int) string) (*harness.World, *crowdedFleet) {
+func newCrowdedFleet(b *testing.B) (*harness.World, *crowdedFleet) {
 	// Nothing is cleaned up, as that would take longer than the rest. The cluster ends with this benchmark.
 	w := harness.NewSlim(&round{B: b})
 	w.Load(sandbox.ImageKueue)
 	// Kueue queues the jobs, but their pods are made here: the operator would take an hour.
 	w.Deploy(harness.AppName, "job-kinds=pytorchjob", "kueue=true", "watch-namespace="+w.Jobs, "kube-api-qps=500", "kube-api-burst=1000")
 	w.Fill(harness.Crowd{}, harness.Crowd{Namespaces: teams})
-	return w, &crowdedFleet{withPods: map[string]bool{}, queues: queues}
+	return w, &crowdedFleet{withPods: map[string]bool{}}
 }
 
 func (f *crowdedFleet) grow(w *harness.World, jobs int) {
-	w.Set("queues=" + f.queues(w, jobs))
+	w.Set("queues=" + crowdQueues(w, jobs))
 	w.Active()
 	var group errgroup.Group
 	group.SetLimit(8)
@@ -107,18 +105,12 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	}
 	require.NoError(w.T, group.Wait())
 
-	var admitted []*queues.Workload
 	client := harness.Must(kube.Connect(w.Kubeconfig))
 	slowly(w, "Kueue has admitted half of the jobs", func() bool {
-		all := harness.Must(queues.ReadWorkloads(w.Ctx, client, func(*queues.Workload) bool { return true }))
-		admitted = nil
-		for _, workload := range all {
-			if workload.HoldsQuota() {
-				admitted = append(admitted, workload)
-			}
-		}
-		return len(all) == jobs && len(admitted) == jobs/2
+		status := harness.Must(kube.Get[queues.ClusterQueue](w.Ctx, client, queues.ClusterQueueKind.Ref("", "q"))).Status
+		return status.AdmittedWorkloads == jobs/2
 	})
+	admitted := harness.Must(queues.ReadWorkloads(w.Ctx, client, (*queues.Workload).HoldsQuota))
 	var nodes []sandbox.Node
 	for i := f.jobs / 10; i < jobs/10; i++ {
 		nodes = append(nodes, sandbox.Node{Name: fmt.Sprint("node-", i), Type: fmt.Sprint("type-", i%2), GPUs: 24})
@@ -129,7 +121,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 			continue
 		}
 		for rank := range ranks {
-			pod := rankPod(workload.Job().Name, rank, fmt.Sprint("node-", len(f.withPods)/5))
+			pod := rankPod(workload, rank, fmt.Sprint("node-", len(f.withPods)/5))
 			group.Go(func() error {
 				_, err := w.Clientset.CoreV1().Pods(workload.Namespace).Create(w.Ctx, pod, metav1.CreateOptions{})
 				return err
@@ -138,7 +130,10 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 		f.withPods[workload.Key()] = true
 	}
 	require.NoError(w.T, group.Wait())
-	slowly(w, "every pod runs", func() bool { return w.Run("list-gpus", nil).Get("working") == fmt.Sprint(2*jobs) })
+	slowly(w, "every pod runs", func() bool {
+		pending := metav1.ListOptions{FieldSelector: "status.phase=Pending", ResourceVersion: "0"}
+		return len(harness.Must(w.Clientset.CoreV1().Pods("").List(w.Ctx, pending)).Items) == 0
+	})
 	awaitRuns(w, jobs)
 	f.jobs = jobs
 }
@@ -150,11 +145,16 @@ func slowly(w *harness.World, what string, done func() bool) {
 	}
 }
 
-func rankPod(job string, rank int, node string) *corev1.Pod {
+func rankPod(workload *queues.Workload, rank int, node string) *corev1.Pod {
+	job := workload.Job().Name
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:   fmt.Sprint(job, "-rank-", rank),
-			Labels: map[string]string{"training.kubeflow.org/job-name": job, "training.kubeflow.org/operator-name": "pytorchjob-controller"},
+			Name: fmt.Sprint(job, "-rank-", rank),
+			Labels: map[string]string{
+				"training.kubeflow.org/job-name": job, "training.kubeflow.org/operator-name": "pytorchjob-controller", queues.PodSetLabel: "worker",
+			},
+			Annotations:     map[string]string{queues.WorkloadAnnotation: workload.Name},
+			OwnerReferences: workload.OwnerReferences,
 		},
 		Spec: corev1.PodSpec{
 			NodeName: node, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},

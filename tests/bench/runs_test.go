@@ -1,11 +1,8 @@
 package bench_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -16,32 +13,18 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/tests/harness"
-	"example.com/training-operator/tests/sandbox"
 )
 
-// BenchmarkLongQueue has half of the jobs wait in one queue, and counts the writes of runs when the first of them is admitted.
-// The baseline is the number of jobs that move up.
-func BenchmarkLongQueue(b *testing.B) {
-	w, fleet := newCrowdedFleet(b, func(w *harness.World, jobs int) string {
-		pattern := strings.TrimSuffix(w.CrowdNamespace(0), "0") + "*"
-		return fmt.Sprintf("q: {namespaces: [%s], quota: {%s: %d}, max-time: 24h}", pattern, sandbox.GPU, jobs/2*ranks)
-	})
-	const jobs = 10000
-	fleet.grow(w, jobs)
-	s := samples{}
-	for b.Loop() {
-		holder := harness.Must(w.Client(runs.Kind, "").List(w.Ctx, metav1.ListOptions{LabelSelector: runs.HoldsLabel, Limit: 1})).Items[0]
-		waiting := len(w.Metadata(runs.StateLabel+"=queued", runs.Kind))
-		s.add("run-writes", float64(runWrites(w, func() {
-			w.K("-n", holder.GetNamespace(), "delete", "pytorchjob", kube.Field[string](holder.Object, "spec", "name"))
-			slowly(w, "the first job is admitted", func() bool { return len(w.Metadata(runs.StateLabel+"=queued", runs.Kind)) == waiting-1 })
-			time.Sleep(30 * time.Second)
-		})))
-		s.add("jobs-that-move-up", float64(waiting-1))
-		awaitRuns(w, jobs)
-		measureManagerAtRest(w, s)
-	}
-	s.report(b)
+// measureAdmission counts the writes of runs when the first waiting job is admitted. The baseline is the number of jobs that move up.
+func measureAdmission(w *harness.World, s samples) {
+	holder := harness.Must(w.Client(runs.Kind, "").List(w.Ctx, metav1.ListOptions{LabelSelector: runs.HoldsLabel, Limit: 1})).Items[0]
+	waiting := len(w.Metadata(runs.StateLabel+"=queued", runs.Kind))
+	s.add("run-writes", float64(runWrites(w, func() {
+		w.K("-n", holder.GetNamespace(), "delete", "pytorchjob", kube.Field[string](holder.Object, "spec", "name"))
+		slowly(w, "the first job is admitted", func() bool { return len(w.Metadata(runs.StateLabel+"=queued", runs.Kind)) == waiting-1 })
+		time.Sleep(30 * time.Second)
+	})))
+	s.add("jobs-that-move-up", float64(waiting-1))
 }
 
 func runWrites(w *harness.World, during func()) (writes int) {

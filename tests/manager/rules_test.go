@@ -91,7 +91,7 @@ func apartFrom(pods *metav1.LabelSelector, level string) func(*corev1.PodSpec) {
 
 func beside(pods *metav1.LabelSelector, level string) func(*corev1.PodSpec) {
 	return func(pod *corev1.PodSpec) {
-		terms := []corev1.PodAffinityTerm{{LabelSelector: pods, TopologyKey: level}}
+		terms := []corev1.PodAffinityTerm{{LabelSelector: pods, NamespaceSelector: &metav1.LabelSelector{}, TopologyKey: level}}
 		pod.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 	}
 }

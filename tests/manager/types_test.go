@@ -100,10 +100,12 @@ func testPatterns(f rig) {
 			require.NotEqual(f.T, "Hold", kube.Field[string](queue.Object, "spec", "stopPolicy"))
 		}
 	}
-	f.Start(teamB, 2, 4)
+	earlier := f.Start(teamB, 2, 4)
 	require.Equal(f.T, "team-b: 8\n", f.TryRun("diagnose", nil).Get("gpus-outside-queues"))
 
 	f.Configure("", fleet.Entry("rest", `"*"`, "8"), fleet.Entry("vision", "vision-*", "16"))
-	require.Equal(f.T, "rest", f.Start(teamC, 1, 8).Workload().Status.Admission.ClusterQueue)
+	next := f.Queue(teamC, 1, 8)
+	earlier.End()
+	require.Equal(f.T, "rest", next.Runs(1).Workload().Status.Admission.ClusterQueue)
 	require.Empty(f.T, f.K("get", "localqueues", "-o=name"), "the model's namespace is never queued")
 }

@@ -67,7 +67,7 @@ func writeRequests(resources object) (changed bool) {
 	return true
 }
 
-// AdoptRuntimeResources gives a TrainJob that names no resources those of its runtime, so that WriteRequests reaches them.
+// AdoptRuntimeResources gives a TrainJob that names no resources those of its runtime, with their requests written out.
 func (j *Job) AdoptRuntimeResources() error {
 	if j.nodeResources == nil || len(j.nodeResources.Limits) == 0 {
 		return nil
@@ -75,5 +75,6 @@ func (j *Job) AdoptRuntimeResources() error {
 	var resources object
 	err := convert(j.nodeResources, &resources)
 	set(j.Object, resources, "spec", "trainer", "resourcesPerNode")
+	WriteRequests(j.Kind, j.Unstructured)
 	return err
 }

@@ -236,7 +236,11 @@ func evictionOf(w *queues.Workload, since time.Time) (end explain.End, evicted b
 	// Once the job is admitted again, only this condition has the reason.
 	reason := condition.Reason + " " + w.Condition("Requeued").Reason
 	switch stop, why := w.Stopped(); {
-	case stop == queues.OverTime:
+	case w.IsPreempted():
+		return explain.End{Cause: explain.Preempted, Summary: why}, true
+	case stop == queues.OnHold:
+		return explain.End{Cause: explain.Cause(backlog.Held), Summary: why}, true
+	case stop == queues.OverTime || stop == queues.Requeued:
 		return explain.End{Cause: explain.Cause(backlog.TimeLimit), Summary: why}, true
 	case stop == queues.Suspended:
 		return explain.End{Cause: explain.WaitsForResume, Summary: why}, true

@@ -93,13 +93,17 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 		if err := r.noteHold(false); err != nil {
 			return err
 		}
+		// A LimitRange may yet come while the job waits.
+		r.changed = roles.WriteRequests(r.kind, r.object) || r.changed
 	}
 	job, w, err := h.read(ctx, j, r.object.DeepCopy())
-	if j.entry != nil && j.state.HasLimitRange(r.Namespace) && err == nil {
-		err = r.writeRequests(job)
-	}
-	if job == nil || err != nil {
+	if job == nil {
 		return err
+	}
+	if j.entry != nil && j.state.HasLimitRange(r.Namespace) {
+		if err := job.AdoptRuntimeResources(); err != nil {
+			return err
+		}
 	}
 	var entry *queues.Queue
 	var choosesNodes bool
@@ -123,17 +127,6 @@ func (h handlers) completeQueuedJob(ctx context.Context, r *review) error {
 	r.object = job.Unstructured
 	r.changed = true
 	return job.Ask(requests, "")
-}
-
-// writeRequests edits the job as it was read or, if it could not be, the review's object.
-func (r *review) writeRequests(job *roles.Job) error {
-	if job == nil {
-		r.changed = roles.WriteRequests(r.kind, r.object) || r.changed
-		return nil
-	}
-	err := job.AdoptRuntimeResources()
-	roles.WriteRequests(r.kind, job.Unstructured)
-	return err
 }
 
 // placeWorkload keeps a new Workload from Kueue's sight, if it is held, would overtake others, or could exceed a quota.

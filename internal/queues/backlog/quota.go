@@ -275,8 +275,6 @@ func (b *Backlog) optionQuotas() iter.Seq2[*quota, *queue] {
 	}
 }
 
-func (q *quota) own() int64 { return q.nominal }
-
 // isRationed reports whether the manager must hand it out. Kueue would give it once on each of several flavors, or miss some of its use.
 func (q *quota) isRationed() bool { return len(q.flavors) > 1 || q.hasUnbooked || q.hasHiddenBorrower }
 

@@ -64,7 +64,7 @@ func (b *Backlog) AdmissionOf(j Waiter) (queue string, admission *Admission) {
 		}
 		return "", nil
 	}
-	if !e.runs() {
+	if !e.runs() || e.awaitsCheck {
 		return e.queue.name, nil
 	}
 	return e.queue.name, b.admissionOf(e)
