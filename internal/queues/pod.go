@@ -38,7 +38,7 @@ type Pod struct {
 	Revision string
 	// Gang names its training job, if that is outside the queues.
 	Gang string
-	// Service is set if it runs until it is deleted, as a notebook or a model server does.
+	// Service is set if its owner keeps it running, as that of a notebook or a model server does.
 	Service bool
 	// Workload is the Key of its job's, and PodSet its role there. Both are empty outside the queues.
 	Workload, PodSet string
@@ -100,7 +100,6 @@ func (p *StoredPod) Pod() *Pod {
 		Namespace:   p.Namespace,
 		Name:        p.Name,
 		UID:         p.UID,
-		Service:     p.Spec.RestartPolicy == corev1.RestartPolicyAlways,
 		Claims:      p.Spec.ResourceClaims,
 		Replaces:    types.UID(p.Annotations[replacesAnnotation]),
 		PodSet:      p.Labels[PodSetLabel],
@@ -136,6 +135,7 @@ func (p *StoredPod) Pod() *Pod {
 
 func (p *StoredPod) readOwner(pod *Pod) {
 	pod.Owner = OwnerOf(&p.ObjectMeta)
+	pod.Service = pod.Owner != nil && p.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	pod.Revision = p.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 	for _, label := range jobNameLabels {
 		if name := p.Labels[label]; name != "" && pod.PodSet == "" {

@@ -57,7 +57,6 @@ func testJudgedAgain(f rig) {
 		f.Put(fmt.Sprintf(`{apiVersion: v1, kind: LimitRange, metadata: {name: limits, namespace: team-a}, spec: {limits: [{type: Container, max: {nvidia.com/gpu: %d}}]}}`, gpus))
 	}
 	limit(4)
-	defer f.K("-n", teamA, "delete", "limitrange", "limits")
 	j := f.Queue(teamA, 1, 8)
 	j.WaitsFor("never-fits", "LimitRange")
 	limit(8)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/tests/fleet"
@@ -175,7 +176,9 @@ func testLeftovers(f rig) {
 	for _, j := range []*fleet.Job{child, mpi} {
 		f.Until(j.GetName()+" waits", func() error {
 			pods := f.PodsOf(j.Unstructured, 2)
-			return harness.Want(!slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return f.WhyGated(pod) == "" }))
+			return harness.Want(!slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+				return gpu.OfPod(&pod.Spec).Whole > 0 && f.WhyGated(pod) == ""
+			}))
 		})
 	}
 	running.End()

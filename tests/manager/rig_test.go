@@ -64,6 +64,7 @@ func newRig(t *testing.T) rig {
 	// The restricted profile allows no host network.
 	w.K("label", "namespace", w.Model.Name, "pod-security.kubernetes.io/enforce-")
 	w.AddNodes(1, sandbox.Node{Name: "cpu"})
+	w.Namespace(neighbours)
 	f := rig{fleet.New(w), &process{clock: testingclock.NewFakeClock(time.Now())}}
 	go func() {
 		for kube.Sleep(t.Context(), 5*time.Millisecond) == nil {

@@ -22,13 +22,16 @@ func (f rig) twoNodes() []string {
 	return f.NodesIn("rack-3")
 }
 
+// neighbours is a namespace in no queue.
+const neighbours = "neighbours"
+
 // occupy runs a pod of no job and no queue on a node, until the returned function is called or the test ends.
 func (f rig) occupy(node string, gpus int) (release func()) {
 	name := harness.Unique("plain")
 	f.Put(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s, labels: {plain: %s}},
-		spec: {nodeName: %[3]s, containers: [{name: main, image: %[4]q, resources: {limits: {nvidia.com/gpu: %[5]d}}}]}}`, name, f.Jobs, node, sandbox.ImageBusybox, gpus))
+		spec: {nodeName: %[3]s, containers: [{name: main, image: %[4]q, resources: {limits: {nvidia.com/gpu: %[5]d}}}]}}`, name, neighbours, node, sandbox.ImageBusybox, gpus))
 	release = func() {
-		_ = f.Clientset.CoreV1().Pods(f.Jobs).Delete(f.Ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+		_ = f.Clientset.CoreV1().Pods(neighbours).Delete(f.Ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
 	}
 	f.T.Cleanup(release)
 	return release

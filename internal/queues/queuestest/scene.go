@@ -122,7 +122,9 @@ func (s *Scene) Pod(namespace, name string, gpus int, node string) *queues.Pod {
 
 // Gated adds a service's pod that waits, a minute after the last.
 func (s *Scene) Gated(namespace, name string, gpus int) *queues.Pod {
-	return s.addPod(namespace, name, gpus, fmt.Sprintf(`"restartPolicy": "Always", "schedulingGates": [{"name": %q}]`, queues.QuotaGate))
+	pod := s.addPod(namespace, name, gpus, fmt.Sprintf(`"schedulingGates": [{"name": %q}]`, queues.QuotaGate))
+	pod.Service = true
+	return pod
 }
 
 func (s *Scene) addPod(namespace, name string, gpus int, field string) *queues.Pod {
