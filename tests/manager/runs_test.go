@@ -244,7 +244,9 @@ func testRunUsers(f rig) {
 func testRunHistory(f rig) {
 	f.Configure("")
 	f.atRest()
-	f.K("delete", "trainingruns", "--all", "-A", "--wait=false")
+	for ref := range f.Metadata("", runs.Kind) {
+		require.NoError(f.T, f.Client(runs.Kind, ref.Namespace).Delete(f.Ctx, ref.Name, metav1.DeleteOptions{}))
+	}
 	sweep, quiet := f.Namespace(harness.Unique("sweep")), f.Namespace(harness.Unique("quiet"))
 	var finished []*fleet.Job
 	for _, namespace := range []string{quiet, sweep, sweep, sweep, sweep} {

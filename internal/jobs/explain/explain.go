@@ -135,8 +135,11 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 func (v Verdict) conclude(f finding, attempts []runs.Attempt, warnings []Warning) finding {
 	last := runs.LastEnded(attempts)
 	switch {
-	case v.State == jobs.Failed && v.failedForDisruption(f, last):
+	case (f.Cause == Crash || f.Cause == OtherFailure) && v.failedWith(last) && Cause(last.Reason).isDisruption():
 		f = v.afterFailure(found(Cause(last.Reason), "%s", last.Message))
+	// The pod that would show it has been deleted.
+	case f.Cause == OtherFailure && v.failedWith(last) && last.Rank != nil && last.Rank.ExitCode != 0 && !strings.Contains(v.Failure, "backoff limit"):
+		f = found(Cause(last.Reason), "%s", last.Message)
 	case f.Cause == OtherFailure && v.Finished():
 		f = atLimit(f, v, last, warnings)
 	case f.Cause == None && !v.Finished() && last != nil:
@@ -159,10 +162,9 @@ func (v Verdict) conclude(f finding, attempts []runs.Attempt, warnings []Warning
 	return f
 }
 
-// failedForDisruption reports whether the last attempt shows one that the pods no longer do.
-func (v Verdict) failedForDisruption(f finding, last *runs.Attempt) bool {
-	return last != nil && Cause(last.Reason).IsDisruption() && (f.Cause == Crash || f.Cause == OtherFailure) &&
-		v.Changed.Sub(last.End) < heartbeatGrace && !strings.Contains(strings.ToLower(v.Failure), "deadline")
+// failedWith reports whether the end of an attempt was that of the job.
+func (v Verdict) failedWith(last *runs.Attempt) bool {
+	return v.State == jobs.Failed && last != nil && v.Changed.Sub(last.End) < heartbeatGrace && !strings.Contains(strings.ToLower(v.Failure), "deadline")
 }
 
 // firstCrash tells apart, by their logs, the ranks that ended in the same second as f.

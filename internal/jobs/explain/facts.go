@@ -169,8 +169,8 @@ func DisruptionOf(p *corev1.Pod, nodes *kube.Nodes) (end End, disrupted bool) {
 	return End{Cause: f.Cause, Summary: sentence(f.summary), At: f.at}, true
 }
 
-// IsDisruption reports whether it is no fault of the job.
-func (c Cause) IsDisruption() bool { return c == NodeLost || c == Preempted || c == Evicted }
+// isDisruption reports whether it is no fault of the job.
+func (c Cause) isDisruption() bool { return c == NodeLost || c == Preempted || c == Evicted }
 
 // Compare puts causes before their effects.
 func (c Cause) Compare(other Cause) int {
