@@ -44,6 +44,8 @@ func (a *Account) Advance(holds []Hold) {
 	a.Holding = nil
 	var periods []Period
 	for _, h := range holds {
+		// A job that ends at once still counts under its type.
+		a.GPUSecondsByType = added(a.GPUSecondsByType, h.Type, 0)
 		if h.To.IsZero() {
 			a.Holding = added(a.Holding, h.Type, h.GPUs)
 			h.To = until
@@ -133,12 +135,9 @@ func (a *Account) joinClosest() (joined bool) {
 	return true
 }
 
-// MainType is the one that it has used most, or holds. It is empty if there is none.
+// MainType is the one that it has used most. It is empty if there is none.
 func (a *Account) MainType() (main string) {
 	amounts := a.GPUSecondsByType
-	if len(amounts) == 0 {
-		amounts = a.Holding
-	}
 	for _, gpuType := range slices.Sorted(maps.Keys(amounts)) {
 		if main == "" || amounts[gpuType] > amounts[main] {
 			main = gpuType

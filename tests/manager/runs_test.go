@@ -273,8 +273,10 @@ func testRunHistory(f rig) {
 	defer stop()
 	stored := history.NewStored(harness.Must(kube.NewClient(f.Config)))
 	require.NoError(f.T, store.Start(ctx, stored))
+	// Two runs must go, and a third for their sum.
+	bound := int64(len(stored.Keys())-2)*history.LeastSize + history.LeastSize/2
 	f.Until("the oldest runs of the sweep are dropped", func() error {
-		pruner := &history.Pruner{Client: harness.Must(kube.NewClient(f.Config)), Runs: stored, Bound: 5*history.LeastSize + history.LeastSize/2}
+		pruner := &history.Pruner{Client: harness.Must(kube.NewClient(f.Config)), Runs: stored, Bound: bound}
 		writes := 0
 		pruner.Client.BeforeWrite = func(context.Context) error {
 			writes++
