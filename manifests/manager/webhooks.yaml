@@ -120,7 +120,7 @@ webhooks:
           !request.userInfo.username.startsWith({{json (print "system:serviceaccount:" .Model ":")}}) &&
           (object.kind == 'MPIJob' || !({{json .QueueLabel}} in object.metadata.?labels.orValue({})))
   {{- end}}
-  # It comes after a job has its queue. job-rules.yaml backs it.
+  # It comes after a job has its queue. The policy in objects.yaml backs it.
   - name: users.manager.charm.training-operator
     {{$server}} /mutate-job
     failurePolicy: Ignore
@@ -160,7 +160,7 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE], scope: "*"}
   {{- if not .Cluster.HasPolicies}}
-  # This stands for job-rules.yaml, and is never called: see charm/refusal-webhook.yaml.
+  # This stands for the policy in objects.yaml, and is never called: see charm/refusal-webhook.yaml.
   - name: users.manager.charm.training-operator
     {{$server}} /validate-probe
     failurePolicy: Fail

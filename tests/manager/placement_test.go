@@ -14,6 +14,7 @@ import (
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
 )
@@ -85,6 +86,7 @@ func testLostNode(f rig) {
 			return harness.Want(len(pods) == 2, len(pods), f.Field(j.Unstructured, "{.status.conditions[*].message}"))
 		})
 		require.Contains(f.T, j.Event(kube.NodeLost), "option lost-node-timeout")
+		f.AwaitRun(j.Unstructured, "blames the node", func(s runs.Status) bool { return len(s.Attempts) > 1 && s.Attempts[0].Reason == "node-lost" })
 		j.Runs(2).IsOn(h100)
 	}
 }

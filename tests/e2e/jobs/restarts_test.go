@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/tests/harness"
 	"example.com/training-operator/tests/standin"
 )
@@ -54,6 +55,18 @@ func testWholeRestarts(t *testing.T, w *harness.World) {
 	killed, _ := job.Kill(1)
 	w.Await(job.Unstructured, "Failed")
 	require.Contains(t, w.K("-n", w.Jobs, "logs", killed.Name), "SIGKILL")
+
+	attempts := w.RunSays(job.Unstructured, "failed", "crash").Attempts
+	require.Equal(t, []string{"evicted", "crash", "crash", "crash", "crash"}, reasonsOf(attempts))
+	require.Equal(t, []string{evicted.Name, killed.Name}, []string{attempts[0].Rank.Pod, attempts[4].Rank.Pod})
+	require.Contains(t, attempts[1].Rank.LastLines, "SIGKILL")
+}
+
+func reasonsOf(attempts []runs.Attempt) (reasons []string) {
+	for _, a := range attempts {
+		reasons = append(reasons, a.Reason)
+	}
+	return reasons
 }
 
 // Rank 1 crashes at every start, and rank 0 follows it.
@@ -65,6 +78,7 @@ func testCrashLoop(t *testing.T, w *harness.World) {
 	explained := explain(w, job.GetName())
 	require.Equal(t, []string{"crash", "1", "out of luck\n"}, []string{explained.Get("cause"), explained.Get("restarts"), explained.Get("log")})
 	require.Contains(t, explained.Get("log-of"), "-node-0-1-")
+	require.Equal(t, []string{"crash", "crash"}, reasonsOf(w.RunSays(job, "failed", "crash").Attempts))
 }
 
 // A pod's status has only whole seconds.
@@ -78,6 +92,7 @@ func testFirstCrash(t *testing.T, w *harness.World) {
 	w.K("-n", w.Jobs, "wait", "pods", "--all", "--for=jsonpath={.status.phase}=Failed", "--timeout=60s")
 	w.Await(job, "Failed")
 	require.Equal(t, "rank 1\n", explain(w, job.GetName()).Get("log"))
+	require.Equal(t, "rank 1\n", w.RunSays(job, "failed", "crash").Attempts[0].Rank.LastLines)
 }
 
 // The example's restartPolicy is what docs/how-to/failures.md advises.
@@ -95,6 +110,7 @@ func testPyTorchJobRestarts(t *testing.T, w *harness.World) {
 		restarts += int(pod.Status.ContainerStatuses[0].RestartCount)
 	}
 	require.Equal(t, fmt.Sprint(restarts), explain(w, job.GetName()).Get("restarts"))
+	w.AwaitRun(job.Unstructured, "has an attempt for each kill", func(s runs.Status) bool { return slices.Equal(reasonsOf(s.Attempts), []string{"crash", "crash", ""}) })
 }
 
 // The operator has no timer, and no hook runs here.

@@ -15,6 +15,8 @@ func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
 	w := harness.NewSlim(t)
 	w.DeployWith(harness.AppName, standin.DeployOptions{Trust: true, Units: 2})
 	job := w.StartJob("pytorchjob")
+	w.RunSays(job.Unstructured, "running", "")
+	run := w.RunOf(job.Unstructured).UID
 	// The last unit out is a follower.
 	w.OK(w.App.SetLeader(w.Ctx, w.App.Unit(1)))
 
@@ -39,6 +41,7 @@ func TestRemovalKeepsJobsForTheNextDeployment(t *testing.T) {
 
 	require.NoError(t, w.Model.Destroy(w.Ctx))
 	require.Len(t, w.Metadata(kube.Prefix+"application", kube.CRD), 7)
+	require.Equal(t, run, w.RunOf(job.Unstructured).UID)
 	job.Intact()
 }
 

@@ -1,5 +1,6 @@
+{{- if .Cluster.HasPolicies}}
 # The manager's webhook names who submits a job. While it is down, this keeps anyone from writing another's name.
-{{- $name := print .Model "-" .App "-manager-job-rules"}}
+{{- $name := print .Model "-" .App "-job-users"}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: {{json $name}}}
@@ -15,3 +16,4 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: {{json $name}}}
 spec: {policyName: {{json $name}}, validationActions: [Deny]}
+{{- end}}
