@@ -244,7 +244,9 @@ func testRunUsers(f rig) {
 func testRunHistory(f rig) {
 	f.Configure("")
 	f.atRest()
-	f.K("delete", "trainingruns", "--all", "-A", "--wait=false")
+	for ref := range f.Metadata("", runs.Kind) {
+		require.NoError(f.T, f.Client(runs.Kind, ref.Namespace).Delete(f.Ctx, ref.Name, metav1.DeleteOptions{}))
+	}
 	sweep, quiet := f.Namespace(harness.Unique("sweep")), f.Namespace(harness.Unique("quiet"))
 	var finished []*fleet.Job
 	for _, namespace := range []string{quiet, sweep, sweep, sweep, sweep} {
@@ -271,8 +273,10 @@ func testRunHistory(f rig) {
 	defer stop()
 	stored := history.NewStored(harness.Must(kube.NewClient(f.Config)))
 	require.NoError(f.T, store.Start(ctx, stored))
+	// Two runs must go, and a third for their sum.
+	bound := int64(len(stored.Keys())-2)*history.LeastSize + history.LeastSize/2
 	f.Until("the oldest runs of the sweep are dropped", func() error {
-		pruner := &history.Pruner{Client: harness.Must(kube.NewClient(f.Config)), Runs: stored, Bound: 5*history.LeastSize + history.LeastSize/2}
+		pruner := &history.Pruner{Client: harness.Must(kube.NewClient(f.Config)), Runs: stored, Bound: bound}
 		writes := 0
 		pruner.Client.BeforeWrite = func(context.Context) error {
 			writes++
