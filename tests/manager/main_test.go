@@ -83,7 +83,9 @@ func TestManager(t *testing.T) {
 		{"changes", testChanges},
 		{"weights", testWeights},
 		{"run-turns", testRunTurns},
+		{"failover", testFailover},
 		{"reset", testReset},
+		{"removal", testRemoval},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			f := shared.in(t)

@@ -1,6 +1,7 @@
 package manager_test
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -66,6 +67,19 @@ func testMisplaced(f rig) {
 	require.Zero(f.T, later.Workload().Held(time.Now()), "it has kept its turn")
 	require.Empty(f.T, later.Events("Started"))
 	release()
+	f.Clear()
+
+	j = f.Start(teamA, 1, 8)
+	first = j.Pods[0]
+	// The simulated nodes have no device plugin to report it.
+	report := func(gpus int) {
+		f.K("patch", "node", first.Spec.NodeName, "--subresource=status", "--type=merge", fmt.Sprintf(`-p={"status": {"allocatable": {%q: "%d"}}}`, sandbox.GPU, gpus))
+	}
+	report(7)
+	f.deletePod(first)
+	f.withinAMinute(j, "Misplaced", hasUnschedulablePod)
+	require.NotEqual(f.T, first.Spec.NodeName, j.Runs(1).Pods[0].Spec.NodeName)
+	report(8)
 	f.Clear()
 
 	// Kueue fails each pod that is pinned to a tainted node, and the operator makes another.

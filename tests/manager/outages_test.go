@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,10 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/tests/fleet"
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
 )
 
 func testManagerDown(f rig) {
@@ -129,4 +132,50 @@ func testReset(f rig) {
 	f.Hook()
 	require.NotContains(f.T, f.App.Status().Message, "suspended")
 	f.Set("kueue=true")
+}
+
+// No hook runs here. Kubernetes alone moves the manager off a node that is unreachable.
+func testFailover(f rig) {
+	f.Configure("", fleet.Entry("q", teamA, "8"))
+	running, next := f.Start(teamA, 1, 8), f.Queue(teamA, 1, 8)
+	pod := f.Manager().Pod()
+	home, lost := pod.Spec.NodeName, f.AddNodes(1, sandbox.Node{Name: "spare"})[0]
+	isOn := func(node string) {
+		f.Until("the manager is on "+node, func() error {
+			pods := f.LivePods(components.ComponentLabel + "=" + components.ManagerID)
+			return harness.Want(len(pods) == 1 && pods[0].Spec.NodeName == node, len(pods))
+		})
+		f.awaitManager(true)
+	}
+	f.K("cordon", home)
+	f.deletePod(pod)
+	isOn(lost)
+	f.K("uncordon", home)
+
+	f.SilenceNode(lost)
+	defer f.ReviveNode(lost)
+	f.setDown(true)
+	running.Remove()
+	f.AwaitUnreachable(lost)
+	f.Until("its pod is evicted", func() error {
+		return harness.Want(!slices.ContainsFunc(f.LivePods(components.PodLabel), func(pod corev1.Pod) bool { return pod.Spec.NodeName == lost }))
+	})
+	f.setDown(false)
+	isOn(home)
+	next.Runs(1)
+}
+
+// It ends the deployment that the parts share.
+func testRemoval(f rig) {
+	f.Configure("", fleet.Entry("q", teamA, "1"))
+	running := f.Notebook(teamA, 1)
+	pods := running.Has(1, 0)
+	waiting := f.StartApp("Job", teamA, 2, 1)
+	waiting.Has(0, 2)
+	f.remove()
+	for _, pod := range waiting.Has(2, 0) {
+		require.Empty(f.T, pod.Finalizers)
+		require.NotContains(f.T, pod.Labels, queues.GatedLabel)
+	}
+	require.Equal(f.T, podUIDs(pods), podUIDs(running.Has(1, 0)))
 }

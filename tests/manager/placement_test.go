@@ -76,7 +76,9 @@ func testLostNode(f rig) {
 	f.SilenceNode(lost...)
 	defer f.ReviveNode(lost...)
 	// It is cut off between marking a pod and deleting it.
-	f.dieOnce(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/status") })
+	f.dieOnce(func(r *http.Request) bool {
+		return strings.Contains(r.URL.Path, "/pods/") && strings.HasSuffix(r.URL.Path, "/status")
+	})
 	f.AwaitUnreachable(lost...)
 	for _, j := range jobs {
 		f.Until(j.GetName()+" has moved", func() error {

@@ -45,6 +45,8 @@ type process struct {
 	clock *testingclock.FakeClock
 	// ahead is how far the clock is from the real one.
 	ahead atomic.Int64
+	// remove removes the application.
+	remove func()
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -87,7 +89,8 @@ func newRig(t *testing.T) rig {
 	w.Deploy(harness.AppName, allKinds, "kueue=true", "host-network=true")
 	w.Active()
 	// Kueue's finalizers would keep its CRDs.
-	t.Cleanup(func() { w.OK(w.App.Remove(w.Ctx)) })
+	f.remove = sync.OnceFunc(func() { w.OK(w.App.Remove(w.Ctx)) })
+	t.Cleanup(f.remove)
 	return f
 }
 
