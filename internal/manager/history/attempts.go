@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -31,22 +30,12 @@ type scene struct {
 	log  func(ending) tail
 }
 
-// An ending is something that can end an attempt. pod is nil for one of the whole job.
-type ending struct {
-	explain.End
-	pod *pod
-	// unexplained is set for a deletion whose reason may yet show.
-	unexplained bool
-}
-
 const (
 	// aftermath is how long after an attempt's end the other ranks may still fail of it.
 	aftermath = 2 * time.Minute
 	// reasonPatience is how long a controller may take to say why it has deleted a pod.
 	reasonPatience = 3 * time.Second
-	// maxTied bounds the logs that are read to tell which rank was first.
-	maxTied      = 8
-	maxNodeBytes = 1 << 10
+	maxNodeBytes   = 1 << 10
 )
 
 // advance returns the attempts with what has happened since, and whether the last one waits for its reason.
@@ -84,87 +73,6 @@ func (s scene) advance(attempts []runs.Attempt) (next []runs.Attempt, undecided 
 	return attempts, false
 }
 
-func (s scene) endings() (all []ending) {
-	for _, p := range s.pods {
-		if p.Spec.NodeName == "" {
-			continue
-		}
-		disruption, disrupted := explain.DisruptionOf(p.Pod, s.nodes)
-		for _, failure := range explain.FailuresOf(p.Pod) {
-			failure.At = runs.Second(runs.Later(cmp.Or(failure.At, p.ended()), p.scheduled()))
-			// A container that is told to stop has not crashed.
-			if !p.stopped || failure.Previous || failure.At.Before(p.deleted()) {
-				all = append(all, ending{End: failure, pod: p})
-			}
-		}
-		switch {
-		case disrupted:
-			disruption.At = runs.Second(runs.Later(disruption.At, p.scheduled()))
-			all = append(all, s.stopOf(p, disruption))
-		case p.stopped:
-			if e, counts := s.deletionOf(p); counts {
-				all = append(all, e)
-			}
-		}
-	}
-	// What happens to the pods of a job that has finished is its clean-up.
-	if s.job != nil && s.job.Finished() {
-		all = slices.DeleteFunc(all, func(e ending) bool {
-			// A node's clock may be a little ahead.
-			hasFailedIt := s.job.Reported == jobs.Failed && e.isExit() && e.At.Sub(s.finished()) <= reasonPatience
-			return e.At.After(s.finished()) && !hasFailedIt
-		})
-	}
-	return all
-}
-
-// finished is when the job has. An AppWrapper's status may not say.
-func (s scene) finished() time.Time {
-	end := s.job.Changed
-	if s.job.Reported == jobs.Succeeded && len(s.job.Wraps) > 0 {
-		for _, p := range s.pods {
-			end = runs.Later(end, p.ended())
-		}
-	}
-	return runs.Second(end)
-}
-
-func (s scene) deletionOf(p *pod) (e ending, counts bool) {
-	end, wanted := s.stop(p)
-	switch {
-	case s.job == nil || s.job.Deleting:
-		end = jobDeleted
-	case wanted:
-	case s.job.Finished() && s.finished().Sub(p.deleted()) <= reasonPatience:
-		return e, false
-	// An elastic job goes on with fewer.
-	case s.job.MinPods > 0 && s.count((*pod).isLive) >= s.job.MinPods:
-		return e, false
-	default:
-		end = explain.End{Cause: explain.Evicted, Summary: fmt.Sprintf("Pod %s was deleted while it ran on node %s.", p.Name, p.Spec.NodeName)}
-		e.unexplained = true
-	}
-	end.At = p.deleted()
-	stop := s.stopOf(p, end)
-	stop.unexplained = e.unexplained
-	return stop, true
-}
-
-var jobDeleted = explain.End{Cause: runs.Deleted, Summary: "The job was deleted."}
-
-// stopOf names the pod's main container, for its log.
-func (s scene) stopOf(p *pod, end explain.End) ending {
-	main := "node"
-	if s.job != nil {
-		main = cmp.Or(s.job.Kind.Container, main)
-	}
-	if containers := p.Spec.Containers; len(containers) > 0 {
-		end.Container = containers[max(slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == main }), 0)].Name
-		end.Restarts = kube.Container(*p.Pod, end.Container).RestartCount
-	}
-	return ending{End: end, pod: p}
-}
-
 func (s scene) count(is func(*pod) bool) (count int64) {
 	for _, p := range s.pods {
 		if is(p) {
@@ -172,40 +80,6 @@ func (s scene) count(is func(*pod) bool) (count int64) {
 		}
 	}
 	return count
-}
-
-func (e ending) isExit() bool { return !e.Started.IsZero() || e.ExitCode != 0 }
-
-// precedes reports whether it is part of an attempt that has ended.
-func (e ending) precedes(last *runs.Attempt) bool {
-	if last == nil {
-		return false
-	}
-	if rank := last.Rank; rank != nil && rank.PodUID == e.pod.UID && rank.Container == e.Container && e.isExit() {
-		return e.Restarts <= rank.Restarts
-	}
-	began := runs.Later(e.pod.scheduled(), e.Started)
-	mayBeEffect := e.isExit() || e.unexplained || e.Cause == explain.NodeLost || last.Rank == nil || last.Rank.ExitCode == 0
-	if running := kube.Container(*e.pod.Pod, e.Container).State.Running; running != nil && !e.isExit() {
-		began = runs.Later(began, running.StartedAt.Time)
-	}
-	return !e.At.After(last.End) || mayBeEffect && began.Before(last.End) && e.At.Sub(last.End) < aftermath
-}
-
-// isBetween reports whether it came while no attempt was under way. The time at which a node was lost is only a guess.
-func (e ending) isBetween(last, current *runs.Attempt) bool {
-	return last != nil && e.At.Before(current.Start) && e.Cause != explain.NodeLost
-}
-
-// amend blames a lost node for a crash, since Kubernetes notices that only a minute after the other ranks do.
-func (s scene) amend(last *runs.Attempt, endings []ending) {
-	for _, e := range endings {
-		isEarlier := !e.At.After(last.End) && last.End.Sub(e.At) < aftermath
-		if explain.Cause(last.Reason) == explain.Crash && e.Cause == explain.NodeLost && isEarlier {
-			e.At = last.End
-			s.close(last, e)
-		}
-	}
 }
 
 // nextStart is zero unless something has started since the last attempt.
@@ -300,45 +174,6 @@ func (s scene) endOf(current *runs.Attempt, fresh []ending) (end ending, ends bo
 // missedEnd reports whether the pods that an attempt began with have gone unseen.
 func (s scene) missedEnd(current *runs.Attempt) bool {
 	return !s.unseenEnd.IsZero() && !slices.ContainsFunc(s.pods, func(p *pod) bool { return p.Spec.NodeName != "" && !p.scheduled().After(current.Start) })
-}
-
-// first tells apart by their logs the ranks that crashed in one second, or else by the order in which the watch brought them.
-func (s scene) first(fresh []ending) ending {
-	// A controller deletes the other pods for a crash, and the ranks crash for a pod that was stopped on purpose.
-	weight := func(e ending) int {
-		switch {
-		case e.unexplained:
-			return 2
-		case e.isExit():
-			return 1
-		}
-		return 0
-	}
-	order := func(a, b ending) int {
-		return cmp.Or(a.At.Compare(b.At), weight(a)-weight(b), a.Cause.Compare(b.Cause))
-	}
-	slices.SortStableFunc(fresh, func(a, b ending) int {
-		if a.isExit() && b.isExit() {
-			return cmp.Or(order(a, b), cmp.Compare(a.pod.failedAs, b.pod.failedAs))
-		}
-		return order(a, b)
-	})
-	tied := slices.DeleteFunc(slices.Clone(fresh), func(e ending) bool { return order(e, fresh[0]) != 0 })
-	if len(tied) == 1 || !tied[0].isExit() {
-		return tied[0]
-	}
-	first, firstLine := tied[0], time.Time{}
-	for _, e := range tied[:min(len(tied), maxTied)] {
-		at := s.log(e).at
-		// A rank that printed nothing may have been the first.
-		if at.IsZero() {
-			return tied[0]
-		}
-		if firstLine.IsZero() || at.Before(firstLine) {
-			first, firstLine = e, at
-		}
-	}
-	return first
 }
 
 func (s scene) close(current *runs.Attempt, end ending) {

@@ -37,7 +37,9 @@ func newPlay(t *testing.T) *play {
 	p.stop = func(*pod) (explain.End, bool) {
 		return explain.End{Cause: explain.Preempted, Summary: "Preempted."}, p.job != nil && p.job.Suspended
 	}
-	p.log = func(e ending) tail { return tail{fmt.Sprint(e.pod.Name, " #", e.Restarts), p.lastLine[e.pod.Name]} }
+	p.log = func(e ending) tail {
+		return tail{fmt.Sprint(e.pod.Name, " #", e.Restarts), p.lastLine[e.pod.Name], strings.HasPrefix(e.pod.Name, "peer")}
+	}
 	return p
 }
 
@@ -75,8 +77,7 @@ func (p *pod) exit(second int, code int32) *pod {
 
 func (p *pod) delete(second int) *pod {
 	p.stopped = !kube.Ended(p.Status.Phase)
-	p.DeletionTimestamp = new(at(second + 30))
-	p.DeletionGracePeriodSeconds = new(int64(30))
+	p.deletion = at(second).Time
 	return p
 }
 
@@ -259,4 +260,22 @@ func TestANodeWhoseClockIsAhead(t *testing.T) {
 	p.start(0, "a", "n1").exit(51, 4)
 	p.finish(50, jobs.Failed)
 	p.look(51, "0-51 crash a 4 on n1")
+}
+
+func TestARankThatOnlyLostItsPeerIsNotBlamed(t *testing.T) {
+	p := newPlay(t)
+	killed, peer := p.start(0, "killed", "n1"), p.start(0, "peer", "n2")
+	peer.exit(50, 1)
+	p.look(50, "0-50 crash peer 1 on n1,n2")
+	killed.exit(51, 137)
+	p.look(52, "0-50 crash killed 137 on n1,n2")
+}
+
+func TestARankThatStartsLateIsOfTheSameAttempt(t *testing.T) {
+	p := newPlay(t)
+	early, late := p.start(0, "early", "n1"), p.start(0, "late", "n2")
+	early.exit(2, 3)
+	late.container().State.Running.StartedAt = at(4)
+	late.exit(9, 1)
+	p.look(10, "0-2 crash early 3 on n1,n2")
 }

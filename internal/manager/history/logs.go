@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ import (
 
 const (
 	maxLines = 20
+	// readLines reach back past torchrun's own report, to the rank's error.
+	readLines = 80
 	// maxLogBytes is as JSON.
 	maxLogBytes = 2 << 10
 	// logPatience keeps a kubelet that does not answer from holding up other runs.
@@ -40,6 +43,15 @@ type life struct {
 type tail struct {
 	lines string
 	at    time.Time
+	// lostPeer is set if it says that another rank had gone first.
+	lostPeer bool
+}
+
+// peerLoss has the words of Gloo, NCCL and PyTorch's store for that.
+var peerLoss = regexp.MustCompile(`Connection (closed|reset) by (remote )?peer|remote process exited|RendezvousConnectionError|DistNetworkError`)
+
+func tailOf(log string, at time.Time) tail {
+	return tail{lastLines(log), at, peerLoss.MatchString(log)}
 }
 
 func newLogs(client *kube.Client) *logs { return &logs{client, lru.New(2000)} }
@@ -56,7 +68,7 @@ func (l *logs) keepMessages(p *storedPod) {
 			of.restarts--
 		}
 		if _, known := l.recent.Get(of); !known {
-			l.recent.Add(of, tail{lines: lastLines(end.Message)})
+			l.recent.Add(of, tailOf(end.Message, time.Time{}))
 		}
 	}
 }
@@ -71,22 +83,22 @@ func (l *logs) read(ctx context.Context, e ending) tail {
 	}
 	ctx, cancel := context.WithTimeout(ctx, logPatience)
 	defer cancel()
-	log, err := l.client.TryPodLog(ctx, kube.Pod.Ref(e.pod.Namespace, e.pod.Name), e.Container, e.Previous, maxLines)
-	var read tail
+	log, err := l.client.TryPodLog(ctx, kube.Pod.Ref(e.pod.Namespace, e.pod.Name), e.Container, e.Previous, readLines)
+	var last time.Time
 	var text strings.Builder
 	for line := range strings.Lines(log) {
 		stamp, rest, _ := strings.Cut(line, " ")
 		if at, err := time.Parse(time.RFC3339Nano, stamp); err == nil {
-			read.at = at
+			last = at
 			text.WriteString(rest)
 		}
 	}
 	// A container that has been started again since has another log.
-	isLater := !e.Started.IsZero() && read.at.After(e.At.Add(time.Second))
-	if err != nil || read.at.IsZero() || isLater {
+	isLater := !e.Started.IsZero() && last.After(e.At.Add(time.Second))
+	if err != nil || last.IsZero() || isLater {
 		return known
 	}
-	read.lines = lastLines(text.String())
+	read := tailOf(text.String(), last)
 	l.recent.Add(of, read)
 	return read
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
@@ -35,15 +37,19 @@ type packedPod struct {
 	node     unique.Handle[string]
 	protobuf []byte
 	// failures grows with each one of its containers.
-	failures        int32
-	ended, deleting bool
+	failures int32
+	ended    bool
+	// deleted is in seconds since 1970, and 0 until that is asked for.
+	deleted int64
 }
 
 type trackedPod struct {
 	*packedPod
-	stopped  bool
-	gone     time.Time
-	failedAs uint64
+	stopped bool
+	// firstDeleted is kept, since the kubelet's own deletion moves the time in the pod.
+	firstDeleted int64
+	gone         time.Time
+	failedAs     uint64
 }
 
 func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex {
@@ -69,7 +75,10 @@ func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex 
 }
 
 func pack(p *corev1.Pod, job jobKey) *packedPod {
-	packed := &packedPod{job: job, name: p.Name, uid: p.UID, node: unique.Make(p.Spec.NodeName), ended: kube.Ended(p.Status.Phase), deleting: p.DeletionTimestamp != nil}
+	packed := &packedPod{job: job, name: p.Name, uid: p.UID, node: unique.Make(p.Spec.NodeName), ended: kube.Ended(p.Status.Phase)}
+	if p.DeletionTimestamp != nil {
+		packed.deleted = p.DeletionTimestamp.Unix() - ptr.Deref(p.DeletionGracePeriodSeconds, 0)
+	}
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		packed.failures += c.RestartCount
 		if end := kube.LastEnd(c); end != nil && end.ExitCode != 0 && c.State.Running == nil {
@@ -152,7 +161,8 @@ func (x *podIndex) put(packed *packedPod, gone bool) (stopping bool) {
 		x.failures++
 		p.failedAs = x.failures
 	}
-	stopping = !p.stopped && !p.ended && packed.deleting
+	stopping = !p.stopped && !p.ended && packed.deleted != 0
+	p.firstDeleted = cmp.Or(p.firstDeleted, packed.deleted)
 	p.stopped = p.stopped || stopping
 	p.packedPod = packed
 	if gone && p.gone.IsZero() {
@@ -169,6 +179,9 @@ func (x *podIndex) of(key jobKey) (pods []*pod, err error) {
 	slices.SortStableFunc(tracked, func(a, b trackedPod) int { return strings.Compare(a.name, b.name) })
 	for _, t := range tracked {
 		p := &pod{Pod: &corev1.Pod{}, stopped: t.stopped, gone: t.gone, failedAs: t.failedAs}
+		if t.firstDeleted != 0 {
+			p.deletion = time.Unix(t.firstDeleted, 0)
+		}
 		if err := p.Unmarshal(t.protobuf); err != nil {
 			return nil, err
 		}

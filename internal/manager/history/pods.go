@@ -22,8 +22,8 @@ type pod struct {
 	*corev1.Pod
 	// stopped is set if it was deleted before it had ended.
 	stopped bool
-	// gone is when it was removed, if it has been.
-	gone time.Time
+	// deletion is when that was asked for, and gone when it was removed. Either is zero until then.
+	deletion, gone time.Time
 	// failedAs counts up with each failure that the watch brings. It orders those of one second.
 	failedAs uint64
 }
@@ -143,13 +143,7 @@ func (p *pod) scheduled() time.Time {
 }
 
 // deleted is when that was asked for, or zero.
-func (p *pod) deleted() time.Time {
-	if p.DeletionTimestamp == nil {
-		return runs.Second(p.gone)
-	}
-	grace := time.Duration(*cmp.Or(p.DeletionGracePeriodSeconds, new(int64))) * time.Second
-	return runs.Second(p.DeletionTimestamp.Add(-grace))
-}
+func (p *pod) deleted() time.Time { return runs.Second(cmp.Or(p.deletion, p.gone)) }
 
 // ended is when it gave its node back, or zero.
 func (p *pod) ended() time.Time {

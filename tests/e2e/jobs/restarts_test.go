@@ -56,10 +56,13 @@ func testWholeRestarts(t *testing.T, w *harness.World) {
 	w.Await(job.Unstructured, "Failed")
 	require.Contains(t, w.K("-n", w.Jobs, "logs", killed.Name), "SIGKILL")
 
-	attempts := w.RunSays(job.Unstructured, "failed", "crash").Attempts
+	// Its peers may exit before it does.
+	attempts := w.AwaitRun(job.Unstructured, "blames the killed rank", func(s runs.Status) bool {
+		return s.State == "failed" && runs.LastEnded(s.Attempts).Rank.Pod == killed.Name
+	}).Attempts
 	require.Equal(t, []string{"evicted", "crash", "crash", "crash", "crash"}, reasonsOf(attempts))
-	require.Equal(t, []string{evicted.Name, killed.Name}, []string{attempts[0].Rank.Pod, attempts[4].Rank.Pod})
-	require.Contains(t, attempts[1].Rank.LastLines, "SIGKILL")
+	require.Equal(t, evicted.Name, attempts[0].Rank.Pod)
+	require.Contains(t, attempts[4].Rank.LastLines, "SIGKILL")
 }
 
 func reasonsOf(attempts []runs.Attempt) (reasons []string) {
