@@ -25,7 +25,7 @@ func retention(text string) (time.Duration, error) {
 	case err != nil || strings.TrimFunc(text, input.IsSeparator) == "":
 		return d, err
 	case months.MatchString(text):
-		return 0, errors.New("M could mean months or minutes")
+		return 0, errors.New("a capital M could mean months or minutes")
 	case d == 0:
 		return 0, errors.New("runs cannot be kept for ever")
 	case d < time.Minute || d > maxRetention:

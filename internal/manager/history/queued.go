@@ -114,33 +114,43 @@ func (r *recorder) tell(key jobKey, told *place) {
 // followQueues has a job looked at again when its standing differs from what its run says.
 func (r *recorder) followQueues(ctx context.Context, queue control.Queue) {
 	var swept time.Time
-	for kube.Sleep(ctx, sweepTime) == nil {
+	for pause := sweepTime; kube.Sleep(ctx, pause) == nil; {
 		state, _ := r.queues()
 		if state == nil {
 			continue
 		}
-		places := map[jobKey]place{}
+		standings := map[*job]standing{}
 		state.With(func(b *backlog.Backlog) {
-			if b.Now.Equal(swept) {
-				return
+			began := time.Now()
+			if !b.Now.Equal(swept) {
+				swept = b.Now
+				r.readStandings(b, standings)
 			}
-			swept = b.Now
-			for j := range r.allJobs() {
-				if j.Queue != "" && !j.Finished() {
-					places[j.key()] = standingOf(b, j).place()
-				}
-			}
+			// The webhooks wait for the backlog meanwhile.
+			pause = min(sweepTime+10*time.Since(began), 3*sweepTime)
 		})
-		r.mu.Lock()
-		for key, now := range places {
-			if told := r.told[key]; told.state != now.state {
-				queue.Add(string(key))
+		for j, s := range standings {
+			if told, now := r.toldOf(j.key()), s.place(); told.state != now.state {
+				queue.Add(string(j.key()))
 			} else if told != now {
-				queue.AddAfter(string(key), moveTime)
+				queue.AddAfter(string(j.key()), moveTime)
 			}
 		}
-		r.mu.Unlock()
 	}
+}
+
+func (r *recorder) readStandings(b *backlog.Backlog, standings map[*job]standing) {
+	for j := range r.allJobs() {
+		if j.Queue != "" && !j.Finished() {
+			standings[j] = standingOf(b, j)
+		}
+	}
+}
+
+func (r *recorder) toldOf(key jobKey) place {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.told[key]
 }
 
 // describeQueue fills in a run's place or admission, and returns why its job waits if it does.
