@@ -20,10 +20,15 @@ import (
 
 // This file starts the jobs that were waiting when Kueue was turned off.
 
-// kueueIsGone reports whether the charm runs none, and nobody else has installed one.
+// kueueIsGone reports whether the charm has turned its own off, and nobody else has installed one since.
 func kueueIsGone(ctx context.Context, c *jobs.Cluster) (bool, error) {
 	if c.Config.UsesKueue() {
 		return false, nil
+	}
+	ref := kube.CRD.Ref("", queues.WorkloadKind.CRDName())
+	crd, err := c.Client.Meta(ctx, ref)
+	if crd == nil || !c.App.Owns(ref, crd) {
+		return false, err
 	}
 	configs, err := kube.List[admissionv1.MutatingWebhookConfigurationList](ctx, c.Client, kube.MutatingWebhooks, "", "")
 	for _, config := range configs.Items {

@@ -88,7 +88,7 @@ func testPod(f fleet.Fleet) {
 		require.EqualValues(f.T, 10, *pod.Spec.Tolerations[first].TolerationSeconds)
 	}
 	as := "--as=system:serviceaccount:" + f.Model.Name + ":" + pod.Spec.ServiceAccountName
-	for _, right := range []string{"get secrets", "create pods", "delete pytorchjobs", "delete workloads.kueue.x-k8s.io", "patch nodes", "update configmaps"} {
+	for _, right := range []string{"get secrets", "create pods", "delete pytorchjobs", "create workloads.kueue.x-k8s.io", "patch nodes", "update configmaps"} {
 		answer, _ := f.TryK(append([]string{"auth", "can-i", as}, strings.Fields(right)...)...)
 		require.Equal(f.T, "no", answer, right)
 	}
@@ -159,8 +159,9 @@ func testTamperedProgram(f fleet.Fleet) {
 		return harness.Want(strings.Contains(log, "wrong checksum"), log)
 	})
 	prometheus.Query(`ALERTS{alertname="KubeflowServiceDown", job="juju_manager"}`, 1)
-	require.Contains(f.T, f.TryRun("diagnose", nil).Failure, "the manager crashed")
-	require.Contains(f.T, f.TryRun("diagnose", nil).Failure, "jobs for a queue are refused")
+	require.Regexp(f.T, "ConfigMap .*-manager-.* was edited", f.TryRun("diagnose", nil).Failure)
+	f.Hook()
+	f.Status("blocked", "the manager crashed", "wrong checksum", "jobs for a queue are refused")
 	stop()
 	f.Hook()
 	f.Active()
