@@ -39,6 +39,8 @@ func (p *waitingPods) reconciler() control.Reconciler {
 	return control.Reconciler{Name: "waiting-pods", Reconcile: p.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
 		p.pods.OnChange(ctx, func(_ string, pod *queues.Pod) {
 			if pod != nil && pod.Gate != nil {
+				// The handler that marks the view may come after this one.
+				p.jobsChanged.Store(true)
 				queue.Add(control.Only)
 			}
 		})
