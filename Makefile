@@ -28,7 +28,7 @@ GOVULNCHECK = $(TOOLS)/golang.org/x/vuln/cmd/govulncheck@v1.1.4/govulncheck
 gotest = $(GOTESTSUM) --format pkgname --format-hide-empty-pkg --jsonfile dist/tests/$(1).json -- -vet=off -timeout 60m
 
 # Each boots a cluster, and the longest go first. Four keep two cores busy; with more, controllers miss their time-outs.
-LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/lifecycle e2e/integrate e2e/operate e2e/nodes e2e/jobs e2e/fleet faults integration e2e/health)
+LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/jobs e2e/nodes e2e/fleet e2e/integrate e2e/operate e2e/lifecycle integration faults e2e/health)
 CLUSTERS ?= 4
 # These tests replace many pods under traffic, and need the cores to do so within their grace period.
 ALONE = TestRefreshFromTheFirstFormatAndBack TestRotateEveryCAUnderTraffic
@@ -38,7 +38,14 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
 	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestRollingBackToThePythonCharmAndOnAgain TestAComponentIsOnlyADirectory \
 	TestAnExpiringCertificateFiresAnAlert TestMetricsOfRealFaults TestLogsFromOtherImages TestWhatHoldsForV1HoldsHere \
-	TestTheManagerTakesOver/(tampered|new-program) TestToolFailsIn TestPackedCharm TestLife$$ $(ALONE)
+	TestTheManagerTakesOver/(tampered|new-program) TestToolFailsIn TestPackedCharm TestLife$$ $(ALONE) \
+	TestAPreemptedJobLosesNoStep TestAJobSetThatIsThere TestAnotherTrainerBlocks TestLogsReachLoki TestTurningTrainJobsOffAndOn \
+	TestIntegrations/^certificates TestOperating/^(show-pebble-plan|diagnose|stored_jobs|purge-crds) TestChained/^(rotation|removal) \
+	TestRefreshFromThePythonCharm/1.8 TestAnOperatorWithoutJuju TestLifeBesideMPIOperator TestRemovalWithoutRights TestTheRulesAlone \
+	TestQueues/^(the_requests_of_both_SDKs|the_watcher) TestNodes/^(runtimes|own-runtimes|stuck|exits)$$ TestJobs/^(draining|convert|smoke)$$ \
+	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
+	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \
+	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover)$$
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'
 

@@ -39,7 +39,7 @@ func TestTrainerBesideTheOperator(t *testing.T) {
 	w := withTrainer(newWorld(t).Slim())
 	require.Equal(t, "2.4.0", w.App.WorkloadVersion())
 	require.Equal(t, "training-operator-jobset training-operator-manager training-operator-trainer", w.K("get", "deployments", "-o=jsonpath={.items[*].metadata.name}"))
-	require.Len(t, w.Metadata("", kube.CRD), 5)
+	require.Len(t, w.Metadata("", kube.CRD), 6)
 	w.Quiet()
 
 	w.Set("job-kinds=pytorchjob,TrainJob")
