@@ -174,7 +174,7 @@ func testRemoval(f rig) {
 	waiting.Has(0, 2)
 	f.remove()
 	for _, pod := range waiting.Has(2, 0) {
-		require.Empty(f.T, pod.Finalizers)
+		require.Equal(f.T, []string{"batch.kubernetes.io/job-tracking"}, pod.Finalizers)
 		require.NotContains(f.T, pod.Labels, queues.GatedLabel)
 	}
 	require.Equal(f.T, podUIDs(pods), podUIDs(running.Has(1, 0)))
