@@ -73,11 +73,14 @@ func (w *Workload) IsAdmitted() bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, "Admitted")
 }
 
-// PassCheck lets Kueue start the job. It fails with a conflict if the Workload has changed since it was read.
+// PassCheck lets Kueue start the job. It fails with a conflict if the Workload has lost its quota, or its spec has changed.
 func (w *Workload) PassCheck(ctx context.Context, client *kube.Client, name string, now time.Time) error {
 	path := fmt.Sprint("/status/admissionChecks/", slices.Index(w.Status.AdmissionChecks, CheckState{name, "Pending"}))
 	return client.PatchStatus(ctx, WorkloadKind.Ref(w.Namespace, w.Name), []kube.PatchOp{
-		kube.Set("/metadata/resourceVersion", w.ResourceVersion),
+		kube.Expect("/metadata/uid", w.UID),
+		kube.Expect("/metadata/generation", w.Generation),
+		kube.Expect("/status/admission/clusterQueue", w.Status.Admission.ClusterQueue),
+		kube.Expect(path+"/name", name),
 		kube.Set(path+"/state", "Ready"),
 		kube.Set(path+"/lastTransitionTime", metav1.NewTime(now)),
 	})

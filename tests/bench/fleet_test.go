@@ -41,7 +41,8 @@ var jobShapes = [][2]int{
 // placement, with notebooks that do not wait, and with one number for each team's GPUs. A job works for 30 to 90 seconds once all its pods have a node.
 // Every tenth has host networking or an anti-affinity.
 func BenchmarkFleet(b *testing.B) {
-	w := harness.New(b).WithJujuExec()
+	// With the whole schemas, two cores start fewer jobs than end, and the result is that of the API server.
+	w := harness.NewSlim(b).WithJujuExec()
 	w.NeedTrainer()
 	w.Load(sandbox.ImageKueue)
 	nodes := map[string]sandbox.Node{}
@@ -89,6 +90,8 @@ type fleetJob struct {
 	// whole is since when all its pods have had a node.
 	submitted, whole time.Time
 	started, ended   bool
+	// isApart is set if no two of its pods can share a node.
+	isApart bool
 }
 
 type fleetRun struct {
@@ -101,9 +104,19 @@ type fleetRun struct {
 
 	// These are in GPU-seconds. busy and offered count only while every team has jobs waiting.
 	held, partly, busy, offered float64
+	// onNodes also has the moments between the end of a job's work and that of its pods.
+	onNodes float64
+	// sightings have when each pod was last seen on its node.
+	sightings map[types.UID]sighting
 	// counts are of jobs.
 	counts map[string]float64
 	waits  map[int][]float64
+}
+
+type sighting struct {
+	owner, node string
+	gpus        int
+	at          time.Time
 }
 
 func (r *fleetRun) submit(team string) {
@@ -119,6 +132,7 @@ func (r *fleetRun) submit(team string) {
 		object = r.NewJob("pytorchjob", harness.Named(harness.Unique("one")), harness.Limit(sandbox.GPU, fmt.Sprint(j.gpus)), harness.Tolerations(harness.GPUToleration))
 	}
 	if len(r.jobs)%10 == 0 {
+		j.isApart = true
 		require.NoError(r.T, apart(object, len(r.jobs)%20 == 0))
 	}
 	object.SetNamespace(team)
@@ -136,7 +150,7 @@ func apart(job *unstructured.Unstructured, byPort bool) error {
 		pod.Tolerations = []corev1.Toleration{harness.GPUToleration}
 		if byPort && job.GetKind() != "TrainJob" {
 			pod.HostNetwork = true
-			pod.Containers[0].Ports = []corev1.ContainerPort{{Name: "pytorchjob-port", ContainerPort: 23456}}
+			pod.Containers[0].Ports = []corev1.ContainerPort{{Name: "pytorchjob-port", ContainerPort: 23456, Protocol: corev1.ProtocolTCP}}
 			return
 		}
 		own := &metav1.LabelSelector{MatchLabels: map[string]string{label: job.GetName()}}
@@ -148,6 +162,7 @@ func apart(job *unstructured.Unstructured, byPort bool) error {
 func (r *fleetRun) measure(s samples) {
 	defer r.checkUsage(s)()
 	r.counts, r.waits = map[string]float64{}, map[int][]float64{}
+	r.sightings = map[types.UID]sighting{}
 	pods, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{}, Handler: cache.ResourceEventHandlerFuncs{},
 		ListerWatcher: cache.NewListWatchFromClient(r.Clientset.CoreV1().RESTClient(), "pods", "", fields.Everything()),
@@ -168,6 +183,7 @@ func (r *fleetRun) measure(s samples) {
 		}
 		elapsed := time.Since(last).Seconds()
 		last = time.Now()
+		r.sight(byJob, elapsed)
 		working, waiting := r.advance(byJob, elapsed)
 		working += r.advanceNotebooks(byJob)
 		r.openNotebooks()
@@ -186,11 +202,25 @@ func (r *fleetRun) measure(s samples) {
 	for unit, value := range map[string]float64{
 		"mixed-jobs": r.counts["mixed"], "partly-placed-%": 100 * r.partly / r.held, "working-%": 100 * r.busy / r.offered,
 		"one-rack-if-room-%": 100 * r.counts["packed with room"] / r.counts["room"], "one-rack-multi-pod-%": 100 * r.counts["packed"] / r.counts["multi-pod"],
-		"one-rack-all-%": 100 - 100*(r.counts["multi-pod"]-r.counts["packed"])/fleetJobs,
-		"wait-median-s":  samples{"": all}.median(""), "largest-wait-median-s": samples{"": r.waits[32]}.median(""), "largest-wait-max-s": slices.Max(r.waits[32]),
+		"one-rack-if-room-at-start-%": 100 * r.counts["packed with room"] / r.counts["room at its start"],
+		"one-rack-all-%":              100 - 100*(r.counts["multi-pod"]-r.counts["packed"])/fleetJobs,
+		"wait-median-s":               samples{"": all}.median(""), "largest-wait-median-s": samples{"": r.waits[32]}.median(""), "largest-wait-max-s": slices.Max(r.waits[32]),
 		"hooks": float64(r.Wakes() - hooks), "run-s": time.Since(began).Seconds(),
 	} {
 		s.add(unit, value)
+	}
+}
+
+func (r *fleetRun) sight(byOwner map[string][]*corev1.Pod, elapsed float64) {
+	now := time.Now()
+	for owner, pods := range byOwner {
+		for _, pod := range pods {
+			gpus := int(pod.Spec.Containers[0].Resources.Limits.Name(sandbox.GPU, "").Value())
+			r.sightings[pod.UID] = sighting{owner, pod.Spec.NodeName, gpus, now}
+			if pod.Labels[fleet.AppLabel] == "" {
+				r.onNodes += float64(gpus) * elapsed
+			}
+		}
 	}
 }
 
@@ -211,7 +241,7 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 			waiting[j.GetNamespace()]++
 		case j.whole.IsZero():
 			if j.whole = time.Now(); !j.started {
-				r.judge(j, pods, byJob)
+				r.judge(j, pods)
 			}
 			j.started = true
 			fallthrough
@@ -229,7 +259,7 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 }
 
 // judge notes where a job has started, and whether one rack of its type had room for it.
-func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod, byJob map[string][]*corev1.Pod) {
+func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod) {
 	r.waits[j.ranks*j.gpus] = append(r.waits[j.ranks*j.gpus], time.Since(j.submitted).Seconds())
 	if j.ranks == 1 {
 		return
@@ -241,25 +271,44 @@ func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod, byJob map[string][]*cor
 	for _, pod := range own {
 		packed = packed && r.nodes[pod.Spec.NodeName].Rack == first.Rack
 	}
-	used, room := map[string]int{}, map[string]int{}
-	for name, pods := range byJob {
-		for _, pod := range pods {
-			if name != j.GetName() {
-				used[pod.Spec.NodeName] += int(pod.Spec.Containers[0].Resources.Limits.Name(sandbox.GPU, "").Value())
-			}
-		}
+	hasRoom := r.hadRoom(j, first.Type, r.sightings[own[0].UID].at)
+	hadRoom := hasRoom
+	if hasRoom && !packed {
+		// Kueue chose its nodes a second or two ago, and other jobs may have ended since.
+		job := kube.Job{Ref: kube.Ref{Namespace: j.GetNamespace()}, UID: j.GetUID()}
+		workload := harness.Must(queues.WorkloadOf(r.Ctx, harness.Must(kube.NewClient(r.Config)), job))
+		hadRoom = r.hadRoom(j, first.Type, workload.Admitted())
 	}
-	for name, node := range r.nodes {
-		if node.Type == first.Type {
-			room[node.Rack] += (node.GPUs - used[name]) / j.gpus
-		}
+	if hadRoom && !packed {
+		fmt.Printf("%s of %d x %d GPUs (apart: %t) is split, though a rack had room\n", j.GetKind(), j.ranks, j.gpus, j.isApart)
 	}
-	hadRoom := slices.Max(slices.Collect(maps.Values(room))) >= j.ranks
-	for name, is := range map[string]bool{"multi-pod": true, "packed": packed, "room": hadRoom, "packed with room": packed && hadRoom} {
+	for name, is := range map[string]bool{
+		"multi-pod": true, "packed": packed, "room": hadRoom, "room at its start": hasRoom, "packed with room": packed && hadRoom,
+	} {
 		if is {
 			r.counts[name]++
 		}
 	}
+}
+
+// hadRoom reports whether one rack could hold a job beside the pods that have been on its nodes since a time.
+func (r *fleetRun) hadRoom(j *fleetJob, gpuType string, since time.Time) bool {
+	used, room := map[string]int{}, map[string]int{}
+	for _, pod := range r.sightings {
+		if pod.owner != j.GetName() && !pod.at.Before(since) {
+			used[pod.node] += pod.gpus
+		}
+	}
+	for name, node := range r.nodes {
+		pods := max(node.GPUs-used[name], 0) / j.gpus
+		if j.isApart {
+			pods = min(pods, 1)
+		}
+		if node.Type == gpuType {
+			room[node.Rack] += pods
+		}
+	}
+	return slices.Max(slices.Collect(maps.Values(room))) >= j.ranks
 }
 
 // BenchmarkManyQueues compares a hook that has nothing to do with one queue, and with 100 in 500 namespaces.

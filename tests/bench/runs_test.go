@@ -77,6 +77,6 @@ func (r *fleetRun) checkUsage(s samples) (compare func()) {
 			}
 		}
 		require.Len(r.T, r.jobs, jobs)
-		s.add("usage-off-%", 100*math.Abs(3600*hours-r.held)/r.held)
+		s.add("usage-off-%", 100*math.Abs(3600*hours-r.onNodes)/r.onNodes)
 	}
 }

@@ -3,6 +3,7 @@ package queueing
 import (
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -42,9 +43,12 @@ func (o *order) pass(ctx context.Context, w *queues.Workload, check string) erro
 	if o.holds.of(w) != "" {
 		return nil
 	}
-	return o.noteUnshown(w.PassCheck(ctx, o.env.Client, check, o.env.Clock.Now()), func() bool {
+	err := w.PassCheck(ctx, o.env.Client, check, o.env.Clock.Now())
+	// Kueue may write the check back to Pending before the cache is next looked at.
+	patience := time.Now().Add(time.Second)
+	return o.noteUnshown(err, func() bool {
 		cached := o.workloads.Get(w.Key())
-		return cached == nil || cached.ResourceVersion != w.ResourceVersion
+		return cached == nil || !cached.HasPendingCheck(check) || cached.ResourceVersion != w.ResourceVersion && time.Now().After(patience)
 	})
 }
 

@@ -22,6 +22,7 @@ type quotas struct {
 }
 
 const (
+	quotasPause = 100 * time.Millisecond
 	// retryInterval is short, as a hook may be waiting for Kueue's webhook to come up.
 	retryInterval = 500 * time.Millisecond
 	// reportAfter keeps a rollout of Kueue out of the status.
@@ -63,7 +64,8 @@ func (q *quotas) reconcile(ctx context.Context, _ string) (again time.Time, err 
 	live := q.inventory()
 	t := q.target(live)
 	changes, err := q.plan(t, live)
-	q.spent(began)
+	// Every change of a job brings a run, and few bring a change of a quota.
+	q.pause(max(quotasPause, pauseFactor*time.Since(began)))
 	if err == nil {
 		err = q.write(ctx, changes)
 	}

@@ -201,7 +201,7 @@ func followSpec[T any, P store.Object[T]](ctx context.Context, s *store.Store[T]
 
 // The view is made again at most so often, which keeps that to a fifth of a core while thousands of jobs change.
 const (
-	minPause    = 10 * time.Millisecond
+	minPause    = 25 * time.Millisecond
 	pauseFactor = 4
 )
 
@@ -320,5 +320,7 @@ func (t *throttle) wait(ctx context.Context) error { return kube.Sleep(ctx, time
 
 // spent notes the computing since began.
 func (t *throttle) spent(began time.Time) {
-	t.next = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+	t.pause(max(minPause, pauseFactor*time.Since(began)))
 }
+
+func (t *throttle) pause(d time.Duration) { t.next = time.Now().Add(d) }
