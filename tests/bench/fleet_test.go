@@ -41,8 +41,7 @@ var jobShapes = [][2]int{
 // placement, with notebooks that do not wait, and with one number for each team's GPUs. A job works for 30 to 90 seconds once all its pods have a node.
 // Every tenth has host networking or an anti-affinity.
 func BenchmarkFleet(b *testing.B) {
-	// With the whole schemas, two cores start fewer jobs than end, and the result is that of the API server.
-	w := harness.NewSlim(b).WithJujuExec()
+	w := harness.New(b).WithJujuExec()
 	w.NeedTrainer()
 	w.Load(sandbox.ImageKueue)
 	nodes := map[string]sandbox.Node{}
@@ -280,7 +279,7 @@ func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod) {
 		hadRoom = r.hadRoom(j, first.Type, workload.Admitted())
 	}
 	if hadRoom && !packed {
-		fmt.Printf("%s of %d x %d GPUs (apart: %t) is split, though a rack had room\n", j.GetKind(), j.ranks, j.gpus, j.isApart)
+		r.T.Logf("%s of %d x %d GPUs (apart: %t) is split, though a rack had room", j.GetKind(), j.ranks, j.gpus, j.isApart)
 	}
 	for name, is := range map[string]bool{
 		"multi-pod": true, "packed": packed, "room": hadRoom, "room at its start": hasRoom, "packed with room": packed && hadRoom,
