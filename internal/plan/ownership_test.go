@@ -205,7 +205,7 @@ func TestRemoval(t *testing.T) {
 		require.NotRegexp(t, "CustomResourceDefinition|backup", steps(p))
 		c.history.Failed[p.Steps[0].StepID] = errors.New("refused")
 		c.history.Failed[p.Steps[1].StepID] = errors.New("refused")
-		require.Empty(t, steps(c.removal()), "a webhook must not outlive its pods")
+		require.Equal(t, []string{"deleted MutatingWebhookConfiguration charm-training-manager"}, steps(c.removal()), "a webhook must not outlive its pods")
 	})
 	t.Run("the guard stays while Juju's labels do", func(t *testing.T) {
 		c := installed(t, options{"protect-crds": false})

@@ -217,14 +217,6 @@ func (e *Env) RunAll(ctx context.Context, reconcilers ...Reconciler) error {
 	return group.Wait()
 }
 
-// Earlier takes a zero time for never.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // Each returns a Watch that queues the key of each value of a store when that changes.
 func Each[T any](s *store.Store[T]) func(context.Context, Queue) {
 	return func(ctx context.Context, queue Queue) {

@@ -79,7 +79,7 @@ func (p *Pruner) Prune(ctx context.Context, now time.Time, retention time.Durati
 				expired = append(expired, run)
 				continue
 			}
-			next = control.Earlier(next, expiry)
+			next = kube.Earlier(next, expiry)
 		}
 		total += run.weight()
 		sizes[run.namespace] += run.weight()

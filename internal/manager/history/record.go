@@ -61,7 +61,7 @@ func (r *recorder) reconcile(ctx context.Context, text string) (again time.Time,
 		r.sightingsOf(key)
 	}
 	if err == nil && r.pods.forget(key, began) {
-		again = control.Earlier(again, r.env.Clock.Now().Add(graveTime))
+		again = kube.Earlier(again, r.env.Clock.Now().Add(graveTime))
 	}
 	return again, err
 }
@@ -270,7 +270,7 @@ func (r *recorder) describe(ctx context.Context, run *runs.Run, s scene) (again 
 	} else if status.EndTime.IsZero() || !jobs.State(run.Labels[runs.StateLabel]).Finished() {
 		status.EndTime = s.finished()
 	}
-	return control.Earlier(again, answer.Until), nil
+	return kube.Earlier(again, answer.Until), nil
 }
 
 // noteWrapper returns the AppWrapper that owns a job, if any. The job is a part of that only while the wrapper counts all its pods.

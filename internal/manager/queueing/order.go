@@ -70,7 +70,7 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 		o.pinned = false
 		o.mu.Unlock()
 	}
-	return control.Earlier(v.due, again), errors.Join(admitErr, err, reviseErr)
+	return kube.Earlier(v.due, again), errors.Join(admitErr, err, reviseErr)
 }
 
 func (o *order) cacheIsBehind() bool {

@@ -118,7 +118,7 @@ func (p *placement) noteSpell(w *queues.Workload, hasObstacle bool, now time.Tim
 	case !hasObstacle && !known:
 		return time.Time{}
 	case !hasObstacle:
-		s.paused = control.Earlier(s.paused, now)
+		s.paused = kube.Earlier(s.paused, now)
 	case !known || !s.admitted.Equal(w.Admitted()) || !s.paused.IsZero() && now.Sub(s.paused) > spellGap:
 		s = spell{admitted: w.Admitted(), began: now}
 	default:

@@ -275,7 +275,7 @@ func (s *State) rebuild() {
 	v.Arrange()
 	v.turns, v.due = v.Turns()
 	if len(s.arrivals) > 0 {
-		v.due = control.Earlier(v.due, source.Now.Add(arrivalTime))
+		v.due = kube.Earlier(v.due, source.Now.Add(arrivalTime))
 	}
 	// A view that replaces a pinned one does not know what has been released meanwhile.
 	v.settled = !s.pinned

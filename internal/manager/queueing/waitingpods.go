@@ -79,7 +79,7 @@ func (p *waitingPods) kueueIsDown(ctx context.Context, now time.Time) bool {
 	if now.Sub(p.probed) >= probeInterval {
 		p.probed = now
 		if queues.KueueIsDown(ctx, p.env.Client) {
-			p.downSince = backlog.Earlier(p.downSince, now)
+			p.downSince = kube.Earlier(p.downSince, now)
 		} else {
 			p.downSince = time.Time{}
 		}

@@ -58,7 +58,7 @@ func (r *lostNodes) reconcile(ctx context.Context, _ string) (again time.Time, e
 	again = r.env.Clock.Now().Add(recheckInterval)
 	for node, since := range nodes.Unreachable {
 		due, failure := r.clear(ctx, node, since, outageEnded)
-		again = control.Earlier(again, due)
+		again = kube.Earlier(again, due)
 		err = errors.Join(err, failure)
 	}
 	return again, err
@@ -101,7 +101,7 @@ func (r *lostNodes) clear(ctx context.Context, node string, since, outageEnded t
 		}
 		due := slices.MaxFunc([]time.Time{since, outageEnded, pod.CreationTimestamp.Time}, time.Time.Compare).Add(wait)
 		if due.After(r.env.Clock.Now()) {
-			next = control.Earlier(next, due)
+			next = kube.Earlier(next, due)
 			continue
 		}
 		message := fmt.Sprintf("Force-deleting pod %s: node %s has been unreachable since %s, and option %s has the pod replaced",

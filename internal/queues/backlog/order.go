@@ -219,7 +219,7 @@ func (l *line) placeOf(e *entry) *place {
 		return p
 	}
 	if until := e.sentBack.Add(sentBackTime); !canStart && until.After(l.Now) {
-		l.due = Earlier(l.due, until)
+		l.due = kube.Earlier(l.due, until)
 		p.SetAside = SentBack
 		return p
 	}
@@ -235,7 +235,7 @@ func (l *line) awaitsRetry(e *entry) bool {
 	since := cmp.Or(l.WasStartable[e.uid], l.Now)
 	l.Startable[e.uid] = since
 	if until := since.Add(retryTime); until.After(l.Now) {
-		l.due = Earlier(l.due, until)
+		l.due = kube.Earlier(l.due, until)
 		return true
 	}
 	return false
@@ -342,12 +342,4 @@ func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 func (l *line) isBehindOthers(e *entry, own *quota) bool {
 	top, awaited := l.topPriority[own]
 	return l.hasSetAside[own] || awaited && e.priority < top
-}
-
-// Earlier takes a zero time for never.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -99,7 +100,7 @@ func predecessorOf(q *queue, pod *queues.Pod) (found *holder) {
 func (l *line) placePods(e *entry) {
 	pod := e.pods[0]
 	if complete := e.pods[len(e.pods)-1].Created.Add(gangTime); pod.Gang != "" && complete.After(l.Now) {
-		l.due = Earlier(l.due, complete)
+		l.due = kube.Earlier(l.due, complete)
 		return
 	}
 	if n := e.needs[0]; len(l.queue.option.Types[n.resource]) == 0 && l.isSlice(n.resource, e.selected) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -170,7 +171,7 @@ func (l *line) keepsFrom(e *entry, own *quota) bool {
 	if !bounded || limit >= start {
 		return true
 	}
-	l.due = Earlier(l.due, l.Now.Add(start-limit))
+	l.due = kube.Earlier(l.due, l.Now.Add(start-limit))
 	return false
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/gpu"
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -124,7 +125,7 @@ func (b *Backlog) countPod(q *queue, pod *queues.Pod, gpus []queues.Amount) {
 	}
 	if deadline := h.seen.Add(cleanUpTime); pod.Workload != "" && deadline.After(b.Now) && !h.stopping {
 		h.stopping = true
-		b.due = Earlier(b.due, deadline)
+		b.due = kube.Earlier(b.due, deadline)
 	}
 	b.Holders[pod.UID] = h
 	b.hold(q, h)
@@ -192,7 +193,7 @@ func (b *Backlog) countDeparted() {
 			h.holds = b.holdingsOfPod(q, h.Pod, h.GPUs)
 			b.Holders[uid] = h
 			b.hold(q, h)
-			b.due = Earlier(b.due, deadline)
+			b.due = kube.Earlier(b.due, deadline)
 		}
 	}
 }
