@@ -49,7 +49,8 @@ func testReasons(f rig) {
 		result := j.WaitsFor("quota", "")
 		require.Equal(f.T, []string{"q", fmt.Sprint(i + 1)}, []string{result.Get("queue"), result.Get("position")})
 		require.Equal(f.T, []string{holder.GetName(), l4Holder.GetName()}[:i+1], f.Names(result.Get("holders")))
-		require.WithinDuration(f.T, holder.Workload().Admitted().Add(time.Duration(i+1)*2*time.Hour), harness.Must(time.Parse(time.RFC3339, result.Get("starts-by"))), time.Second)
+		started := holder.Workload().Condition("Admitted").LastTransitionTime
+		require.WithinDuration(f.T, started.Add(time.Duration(i+1)*2*time.Hour), harness.Must(time.Parse(time.RFC3339, result.Get("starts-by"))), time.Second)
 	}
 	listed := f.Run("list-jobs", harness.Params{"namespace": teamA})
 	require.Equal(f.T, "4", listed.Get("stuck"))
