@@ -164,7 +164,16 @@ func testLeftovers(f rig) {
 
 	// Kueue passes over these two, so their pods wait, and start together.
 	pod := harness.Must(f.Client(kube.Pod, teamA).Get(f.Ctx, running.Pods[0].Name, metav1.GetOptions{}))
+	waitsAtTheGate := func(j *fleet.Job) {
+		f.Until(j.GetName()+" waits", func() error {
+			return harness.Want(!slices.ContainsFunc(f.PodsOf(j.Unstructured, 2), func(pod corev1.Pod) bool {
+				return gpu.OfPod(&pod.Spec).Whole > 0 && f.WhyGated(pod) == ""
+			}))
+		})
+	}
 	child := f.Send("pytorchjob", teamA, 2, 2, harness.OwnedBy(pod))
+	// That takes over a second, so the next job is behind it.
+	waitsAtTheGate(child)
 	mpi := f.Submitted(f.NewJob("mpijob", harness.InNamespace(teamA), func(job *unstructured.Unstructured) error {
 		workers := fleet.Part(job, "spec", "mpiReplicaSpecs", "Worker")
 		workers["replicas"] = int64(3)
@@ -173,14 +182,7 @@ func testLeftovers(f rig) {
 		kube.Items(pod, "containers")[0]["resources"] = map[string]any{"limits": map[string]any{sandbox.GPU: "1"}}
 		return nil
 	}))
-	for _, j := range []*fleet.Job{child, mpi} {
-		f.Until(j.GetName()+" waits", func() error {
-			pods := f.PodsOf(j.Unstructured, 2)
-			return harness.Want(!slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-				return gpu.OfPod(&pod.Spec).Whole > 0 && f.WhyGated(pod) == ""
-			}))
-		})
-	}
+	waitsAtTheGate(mpi)
 	running.End()
 	child.Runs(2).Remove()
 	mpi.Runs(4)
