@@ -32,7 +32,7 @@ LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/jobs e2e/nodes e2e/fleet e
 CLUSTERS ?= 4
 # These tests replace many pods under traffic, and need the cores to do so within their grace period.
 ALONE = TestRefreshFromTheFirstFormatAndBack TestRotateEveryCAUnderTraffic
-# These run only with `make test-all`, which keeps `make test` under 20 minutes on two cores.
+# These run only with `make test-all`, which keeps `make test` to about 20 minutes on two cores.
 NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher$$ TestWatcherFaults TestRandomWalk TestIsolated \
 	TestADemandingCluster TestEveryKindOfImageRunsOneOperator TestAnyNamesWork TestGeneratedJobsLeaveTheControllersRunning \
 	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
