@@ -1,7 +1,8 @@
 diagnose:
   description: >-
     Checks each link from the charm's rights to the admission of every kind of
-    job, and fails with the cause and the remedy if one is broken.
+    job, and fails with the cause and the remedy if one is broken, or if a node
+    is suspect.
   additionalProperties: false
 diff:
   description: >-
@@ -74,6 +75,16 @@ list-gpus:
       description: >-
         Further resources to count as GPUs, separated by commas. The message
         names those that were left out.
+  additionalProperties: false
+clear-nodes:
+  description: >-
+    Ends the suspicion of nodes at once, so that jobs use them again. Only later
+    evidence counts against them.
+  params:
+    nodes:
+      type: string
+      description: Their names, separated by commas.
+  required: [nodes]
   additionalProperties: false
 explain-job:
   description: >-

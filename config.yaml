@@ -185,13 +185,27 @@ options:
       keep the runtime as it was.
   job-restarts:
     type: int
-    default: 0
+    default: 6
     description: >-
       How often a new TrainJob of the charm's runtimes is restarted as a whole
-      when a rank fails. An eviction does not count. At 0, each container
-      restarts alone, as upstream's do. A restart waits for the job's old pods,
-      so the charm force-deletes such a job's pods on an unreachable node once
-      Kubernetes evicts them, by default after five minutes.
+      when a rank fails. A restart replaces its pods, with their `emptyDir`, and
+      force-deletes those on an unreachable node once Kubernetes has evicted
+      them. An eviction or a node's fault does not count. At 0, each container
+      of any job restarts in its pod, as upstream's do.
+  avoid-bad-nodes:
+    type: boolean
+    default: true
+    description: >-
+      Keeps new jobs off suspect nodes, and a job's next attempt off the node of
+      its first rank to fail. For that, a pod that has crashed or cannot start
+      may be replaced. No node is cordoned or tainted.
+  hang-timeout:
+    type: string
+    default: ""
+    description: >-
+      A duration such as `45m`. A job with GPUs whose ranks have all logged
+      nothing for this long is restarted as a whole. A job's annotation
+      `charm.training-operator/hang-timeout` takes its place. Empty for never.
   lost-node-timeout:
     type: string
     default: ""

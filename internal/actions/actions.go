@@ -48,6 +48,7 @@ var actions = map[string]action{
 	"reconcile":           onLeader(reconcileNow),
 	"restart":             onLeader(restart),
 	"rotate-certificates": onLeader(rotateCertificates),
+	"clear-nodes":         jobAction(clearNodes, clearParams{}),
 	"convert-job":         jobAction(convertJob, jobs.Filter{}),
 	"explain-job":         jobAction(explain.Named, jobs.Filter{}),
 	"list-gpus":           jobAction(census.Take, census.Options{}),

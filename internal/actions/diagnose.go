@@ -20,6 +20,7 @@ import (
 	"example.com/training-operator/internal/pebble"
 	"example.com/training-operator/internal/pki"
 	"example.com/training-operator/internal/plan"
+	"example.com/training-operator/internal/runs/suspects"
 	"example.com/training-operator/internal/version"
 )
 
@@ -34,7 +35,8 @@ type diagnosis struct {
 	// OutsideQueues has, by namespace, the GPUs of running jobs that no quota counts.
 	OutsideQueues map[string]int64 `result:"gpus-outside-queues,yaml,omitempty"`
 	// EditedJobs are the running ones that release 0.1.0 packed, and that Kueue 0.20 would stop.
-	EditedJobs []string `result:"jobs-packed-by-old-release,yaml,omitempty"`
+	EditedJobs []string           `result:"jobs-packed-by-old-release,yaml,omitempty"`
+	Suspects   []suspects.Suspect `result:"suspect-nodes,omitempty"`
 
 	*hook.Session `result:"-"`
 	engine        *engine.Engine
@@ -51,7 +53,12 @@ type link struct {
 }
 
 // diagnose returns an error that names every broken link.
-func diagnose(ctx context.Context, s *hook.Session) (*diagnosis, error) {
+func diagnose(ctx context.Context, s *hook.Session) (*diagnosis, error) { return diagnoseBut(ctx, s) }
+
+// nodesLink is no matter of the installation.
+const nodesLink = "nodes"
+
+func diagnoseBut(ctx context.Context, s *hook.Session, skipped ...string) (*diagnosis, error) {
 	d := &diagnosis{Session: s, Version: version.String(), Checks: map[string]string{}}
 	var failures []string
 	chainBroken := false
@@ -73,7 +80,11 @@ func diagnose(ctx context.Context, s *hook.Session) (*diagnosis, error) {
 		{"jobs", d.jobs, false},
 		{"queues", d.queues, false},
 		{"integrations", d.integrations, false},
+		{nodesLink, d.nodes, false},
 	} {
+		if slices.Contains(skipped, link.name) {
+			continue
+		}
 		if link.chained && chainBroken || i > 1 && (d.view == nil || !d.view.Accepted) {
 			d.Checks[link.name] = "not checked"
 			continue

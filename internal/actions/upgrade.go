@@ -31,7 +31,7 @@ type inventory struct {
 
 func preUpgradeCheck(ctx context.Context, s *hook.Session) (upgradeCheck, error) {
 	r := upgradeCheck{Health: "ok"}
-	d, err := diagnose(ctx, s)
+	d, err := diagnoseBut(ctx, s, nodesLink)
 	if err != nil {
 		r.Health, r.Risks = err.Error(), []string{err.Error()}
 	}

@@ -66,9 +66,10 @@ type Config struct {
 	// RuntimePatches holds strategic merge patches by the runtime's name, or All.
 	RuntimePatches map[string]json.RawMessage
 
-	JobRestarts int
-	// LostNodeTimeout is 0 for never.
-	LostNodeTimeout time.Duration
+	JobRestarts   int
+	AvoidBadNodes bool
+	// These are 0 for never.
+	LostNodeTimeout, HangTimeout time.Duration
 	// CleanPodPolicy is empty if it depends on the queues.
 	CleanPodPolicy string
 	RunRetention   time.Duration
@@ -151,6 +152,8 @@ func Parse(options []byte, choices Choices) (Config, error) {
 		FeatureGates:    option(p, "feature-gates", gatesForm(choices.FeatureGates), featureGates(choices.FeatureGates)),
 
 		JobRestarts:     p.integer("job-restarts", 0, 10000),
+		AvoidBadNodes:   p.boolean("avoid-bad-nodes", true),
+		HangTimeout:     option(p, "hang-timeout", HangForm, HangTimeout),
 		LostNodeTimeout: option(p, "lost-node-timeout", timeoutForm, input.Duration),
 		CleanPodPolicy:  option(p, "clean-pod-policy", "None, Running, or nothing", cleanPodPolicy),
 		RunRetention:    cmp.Or(option(p, "run-retention", retentionForm, retention), defaultRetention),

@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
+	"time"
 
 	"example.com/training-operator/internal/input"
 )
@@ -11,6 +13,28 @@ import (
 // This file reads the options that say what happens when a rank or a node fails.
 
 const timeoutForm = "a duration such as 60s, 5m or 1h30m, or nothing for never"
+
+// DefaultRestarts is that of job-restarts, and as many as upstream allows a lone container.
+const DefaultRestarts = 6
+
+// HangForm is that of hang-timeout, as an option and as a job's annotation.
+const HangForm = "a duration of 10s or more, such as 45m or 1h30m, or 0 for never"
+
+const leastHangTimeout = 10 * time.Second
+
+var zeroDuration = regexp.MustCompile(`(?i)^(0+ ?[dhms]?|off|none|false)$`)
+
+// HangTimeout is 0 for never.
+func HangTimeout(text string) (time.Duration, error) {
+	if zeroDuration.MatchString(strings.TrimFunc(text, input.IsSeparator)) {
+		return 0, nil
+	}
+	timeout, err := input.Duration(text)
+	if timeout > 0 && timeout < leastHangTimeout {
+		return 0, errors.New(input.Quote(strings.TrimSpace(text)) + " is too short")
+	}
+	return timeout, err
+}
 
 // The values of a v1 job's cleanPodPolicy that the option may have.
 const (

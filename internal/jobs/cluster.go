@@ -76,6 +76,11 @@ func (c *Cluster) ActionCommand(action string, j Job) string {
 	return fmt.Sprintf("juju run %s/leader %s kind=%s %s %s", c.App.Name, action, j.Kind.Option, argument("namespace", j.Namespace), argument("name", j.Name))
 }
 
+// ClearCommand ends the suspicion of a node.
+func (c *Cluster) ClearCommand(node string) string {
+	return fmt.Sprintf("juju run %s/leader clear-nodes %s", c.App.Name, argument("nodes", node))
+}
+
 // argument quotes a name such as 2024 or on, which Juju would not take for text.
 func argument(key, name string) string {
 	var value any

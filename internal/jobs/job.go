@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/deadlines"
@@ -51,6 +53,8 @@ type Job struct {
 	GPUs gpu.Count
 	// MinPods is how few will do for an elastic job, and 0 for any other.
 	MinPods int64
+	// BackoffLimit is nil unless it is a v1 job that has one.
+	BackoffLimit *int32
 	// Deadline is when a running v1 job's activeDeadlineSeconds end, if it has any.
 	Deadline time.Time
 	// Wraps has the kinds in an AppWrapper, and Unhealthy its controller's complaint about them.
@@ -77,6 +81,14 @@ func (k *Kind) SuspendField() string {
 	return "spec.suspend"
 }
 
+// SuspendPatch returns the merge patch that sets that field.
+func (k *Kind) SuspendPatch(suspend bool) map[string]any {
+	patch := map[string]any{}
+	// Nothing in an empty object can be in the way.
+	_ = unstructured.SetNestedField(patch, suspend, strings.Split(k.SuspendField(), ".")...)
+	return patch
+}
+
 // An Object is the part of a stored job that is decoded.
 type Object struct {
 	metav1.ObjectMeta `json:"metadata"`
@@ -91,6 +103,7 @@ func (o *Object) Job(kind *Kind) Job {
 		Suspend               bool
 		ManagedBy             string
 		ActiveDeadlineSeconds *float64
+		BackoffLimit          *int32
 	}
 	var spec struct {
 		policy
@@ -107,6 +120,7 @@ func (o *Object) Job(kind *Kind) Job {
 		Created: o.CreationTimestamp.Time, Changed: o.CreationTimestamp.Time, Reported: o.Status.State(),
 		MinPods: spec.ElasticPolicy.MinReplicas, Suspended: spec.Suspend, Remote: spec.ManagedBy == queues.MultiKueue,
 	}
+	j.BackoffLimit = spec.BackoffLimit
 	j.SuspendedByAction = j.Suspended && o.suspendedByAction()
 	j.Pods, j.GPUs = kind.size(o.Spec)
 	if owner := metav1.GetControllerOf(o); owner != nil {

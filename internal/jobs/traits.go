@@ -24,6 +24,8 @@ type Traits struct {
 	JobSet bool
 	// SurviveEviction is a sentence that says how a job outlives the eviction of a pod, if it can.
 	SurviveEviction string
+	// ReplacesPods is set if the job goes on when a pod with restartPolicy OnFailure is deleted.
+	ReplacesPods bool
 	// SmokeTest is the template of the job that smoke-test runs.
 	SmokeTest string
 	// Conversion is nil for a kind that Trainer v2 does not replace.

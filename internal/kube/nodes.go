@@ -65,14 +65,10 @@ func UnreachableSince(conditions []corev1.PodCondition) (time.Time, bool) {
 	return ready.LastTransitionTime.Time, ready.Status != ""
 }
 
-// MarkLost sets the phase of a pod whose kubelet cannot, and says that this is no fault of the pod's.
-func (c *Client) MarkLost(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase, message string) error {
-	body := patch{
-		"metadata": patch{"uid": pod.UID},
-		"status": patch{"phase": phase, "conditions": []corev1.PodCondition{{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: NodeLost, Message: message, LastTransitionTime: metav1.Now(),
-		}}},
-	}
+// MarkDisrupted says that a pod is about to end by no fault of its own. It also sets the phase, unless that is empty.
+func (c *Client) MarkDisrupted(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase, reason, message string) error {
+	condition := corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}
+	body := patch{"metadata": patch{"uid": pod.UID}, "status": corev1.PodStatus{Phase: phase, Conditions: []corev1.PodCondition{condition}}}
 	ref := Pod.Ref(pod.Namespace, pod.Name)
 	_, err := c.do(ctx, request{
 		action: "end " + ref.String(), method: http.MethodPatch, path: ref.path() + "/status", query: onJob.query(),
@@ -81,8 +77,18 @@ func (c *Client) MarkLost(ctx context.Context, pod *corev1.Pod, phase corev1.Pod
 	return err
 }
 
-// NodeLost is the reason in the condition of such a pod, and in the Event on its job.
-const NodeLost = "NodeLost"
+// The reasons in the condition of such a pod, and in the Event on its job.
+const (
+	NodeLost  = "NodeLost"
+	NodeFault = "NodeFault"
+	Moved     = "MovedOffNode"
+)
+
+// DeleteWithin deletes a pod with a grace period of so many seconds, in place of its own.
+func (c *Client) DeleteWithin(ctx context.Context, pod *corev1.Pod, seconds int64) error {
+	_, err := c.delete(ctx, Pod.Ref(pod.Namespace, pod.Name), metav1.Preconditions{UID: &pod.UID}, &seconds)
+	return err
+}
 
 // ForceDelete removes a pod without waiting for its kubelet, and reports whether it was still there.
 func (c *Client) ForceDelete(ctx context.Context, pod *corev1.Pod) (bool, error) {

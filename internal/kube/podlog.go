@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -29,11 +30,17 @@ func LogEndsWith(log, message string) bool {
 	return log != "" && strings.Contains(log, message[strings.LastIndex(message, "\n")+1:])
 }
 
+// ErrEmptyLog says that a container has printed nothing, or nothing since its log was rotated.
+var ErrEmptyLog = errors.New("the log is empty")
+
 // LastLogTime returns when a container last printed a line.
 func (c *Client) LastLogTime(ctx context.Context, pod Ref, container string) (time.Time, error) {
 	line, err := c.log(ctx, pod, url.Values{"container": {container}, "tailLines": {"1"}, "timestamps": {"true"}, "limitBytes": {"64"}})
 	if err != nil {
 		return time.Time{}, err
+	}
+	if line == "" {
+		return time.Time{}, ErrEmptyLog
 	}
 	stamp, _, _ := strings.Cut(line, " ")
 	return time.Parse(time.RFC3339Nano, stamp)

@@ -24,6 +24,7 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
 	"example.com/training-operator/internal/manager/history"
+	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/manager/webhooks"
 	"example.com/training-operator/internal/queues"
@@ -80,9 +81,9 @@ func Run(ctx context.Context, o Options) error {
 	env.NodesWithHostname = env.Nodes.Index("hostname", func(n *queues.Node) string { return n.Labels[queues.NodeLevel] })
 	env.Report = control.NewReport(env)
 
-	s := &supervisor{env: env, logs: o.Logs}
-	s.history = history.NewKeeper(ctx, env, s.anyQueues)
-	webhooks.Register(runner.GetWebhookServer(), env, s.queues)
+	s := &supervisor{env: env, logs: o.Logs, steering: steering.New(env)}
+	s.history = history.NewKeeper(ctx, env, s.steering, s.anyQueues)
+	webhooks.Register(runner.GetWebhookServer(), env, s.steering, s.queues)
 	err = errors.Join(
 		runner.Add(s),
 		runner.AddHealthzCheck("ping", healthz.Ping),

@@ -17,6 +17,7 @@ import (
 	"example.com/training-operator/internal/manager/history"
 	"example.com/training-operator/internal/manager/queueing"
 	"example.com/training-operator/internal/manager/recovery"
+	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/manager/store"
 )
 
@@ -30,6 +31,7 @@ type supervisor struct {
 	state   atomic.Pointer[queueing.State]
 	started atomic.Bool
 
+	steering *steering.Steering
 	history  *history.Keeper
 	observer atomic.Pointer[queueing.State]
 }
@@ -41,14 +43,19 @@ type feature func(context.Context) error
 func (s *supervisor) features(settings *control.Settings) map[string]feature {
 	wanted := map[string]feature{
 		"report":     func(ctx context.Context) error { return s.env.Run(ctx, s.env.Report.Reconciler()) },
+		"steering":   s.steering.Run,
 		"lost nodes": func(ctx context.Context) error { return recovery.LostNodes(ctx, s.env) },
 	}
 	for _, kind := range s.env.Kinds {
-		if kind.IsV1() && slices.Contains(settings.Kinds, kind.Option) {
-			wanted[kind.Option+" "+settings.WatchNamespace] = func(ctx context.Context) error {
-				return recovery.V1Jobs(ctx, s.env, kind, settings.WatchNamespace)
-			}
+		if !slices.Contains(settings.Kinds, kind.Option) {
+			continue
 		}
+		namespace := ""
+		if kind.IsV1() {
+			namespace = settings.WatchNamespace
+			wanted["deadlines of "+kind.Option+" "+namespace] = func(ctx context.Context) error { return recovery.Deadlines(ctx, s.env, kind, namespace) }
+		}
+		wanted["resuming "+kind.Option+" "+namespace] = func(ctx context.Context) error { return recovery.Resume(ctx, s.env, kind, namespace) }
 	}
 	s.addRuns(wanted, settings)
 	if settings.KueueGone {
@@ -56,7 +63,7 @@ func (s *supervisor) features(settings *control.Settings) map[string]feature {
 	}
 	if settings.Queues != nil {
 		wanted["queues"] = func(ctx context.Context) error {
-			state := queueing.NewState(s.env)
+			state := queueing.NewState(s.env, s.steering)
 			s.state.Store(state)
 			defer s.state.Store(nil)
 			return state.Run(ctx)

@@ -69,6 +69,9 @@ func (p *planner) managerSettings() (settings api.Settings, known bool) {
 	settings = api.Settings{
 		WatchNamespace:  cfg.WatchNamespace,
 		LostNodeTimeout: cfg.LostNodeTimeout,
+		HangTimeout:     cfg.HangTimeout,
+		JobRestarts:     cfg.JobRestarts,
+		AvoidBadNodes:   cfg.AvoidBadNodes,
 		KueueGone:       slices.Contains(p.departed, queues.ComponentID),
 		LogTargets:      p.Relations.LogTargets,
 		RunRetention:    cfg.RunRetention,

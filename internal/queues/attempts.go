@@ -85,6 +85,9 @@ func (w *Workload) Move(now time.Time) Change {
 	change := w.Stop(SetAside, w.Attempts().Why+" The job is placed again, and keeps its turn.", now)
 	change.Event.Type = corev1.EventTypeWarning
 	change.Event.Reason = "Misplaced"
+	if w.Attempts().Failed == 0 {
+		change.Event.Reason = "Restarted"
+	}
 	return change
 }
 

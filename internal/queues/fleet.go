@@ -15,6 +15,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/input"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/nodehealth"
 	"example.com/training-operator/internal/resources"
 )
 
@@ -28,6 +29,7 @@ type Node struct {
 	Schedulable bool
 	// UnreachableSince is zero unless its heartbeats have stopped.
 	UnreachableSince time.Time
+	Health           nodehealth.Health
 }
 
 // A StoredNode is the part of a node that is decoded.
@@ -55,9 +57,23 @@ func (n *StoredNode) Node() *Node {
 		Allocatable: resources.Of(n.Status.Allocatable),
 		Taints:      n.Spec.Taints,
 		Schedulable: ready && !n.Spec.Unschedulable,
+		Health:      nodehealth.Of(&n.ObjectMeta, n.Status.Conditions),
 	}
 	node.UnreachableSince, _ = kube.UnreachableSince(n.Status.Conditions)
 	return node
+}
+
+// NodeOf returns what is kept of a whole node.
+func NodeOf(n *corev1.Node) *Node {
+	stored := StoredNode{ObjectMeta: n.ObjectMeta}
+	stored.Spec.Unschedulable = n.Spec.Unschedulable
+	stored.Spec.Taints = n.Spec.Taints
+	stored.Status.Allocatable = n.Status.Allocatable
+	for _, c := range n.Status.Conditions {
+		condition := corev1.PodCondition{Type: corev1.PodConditionType(c.Type), Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime}
+		stored.Status.Conditions = append(stored.Status.Conditions, condition)
+	}
+	return stored.Node()
 }
 
 // ReadNodes pages through them.

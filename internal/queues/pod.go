@@ -181,3 +181,21 @@ func (p *StoredPod) readScheduling(pod *Pod) {
 func WorkloadKeyOf(pod *metav1.ObjectMeta) string {
 	return pod.Namespace + "/" + pod.Annotations[WorkloadAnnotation]
 }
+
+// RequiredPodAffinities returns the terms by which a pod must be with others, and those by which it must not.
+func RequiredPodAffinities(pod *corev1.PodSpec) (together, apart []corev1.PodAffinityTerm) {
+	if pod.Affinity != nil && pod.Affinity.PodAffinity != nil {
+		together = pod.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if pod.Affinity != nil && pod.Affinity.PodAntiAffinity != nil {
+		apart = pod.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return together, apart
+}
+
+// HasHostPort reports whether a pod takes a port of its node.
+func HasHostPort(pod *corev1.PodSpec) bool {
+	return slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
+	})
+}

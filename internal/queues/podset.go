@@ -54,6 +54,8 @@ type Request struct {
 	Within string `json:"within,omitempty"`
 	// Group has two pod sets share a flavor and a topology domain.
 	Group bool `json:"group,omitempty"`
+	// Avoid has the hostnames that its node affinity rules out, with spaces between them.
+	Avoid string `json:"avoid,omitempty"`
 }
 
 // RequestOf reads the one in a pod template's annotations. One that cannot be read counts as none.
@@ -160,6 +162,7 @@ func (t template) podSet(name string, count int64) PodSet {
 	delete(own.NodeSelector, p.Request.TypeLabel)
 	if required := t.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
 		own.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+		own.Affinity = NotAvoiding(own.Affinity, p.Request.Avoided())
 	}
 	for _, toleration := range t.Spec.Tolerations {
 		if toleration.Key == RevisionToleration {

@@ -83,6 +83,13 @@ type Status struct {
 	Attempts []Attempt `json:"attempts,omitempty"`
 	Account  `json:",inline"`
 
+	// SilentSince is when a job that has the cause silent last logged. Hangs counts the attempts that hang-timeout has ended.
+	SilentSince time.Time `json:"silentSince,omitzero"`
+	Hangs       int       `json:"hangs,omitempty"`
+	// Suspects is its evidence against nodes. AvoidsNone is set once it has waited for other nodes in vain, until it runs.
+	Suspects   []Suspicion `json:"suspects,omitempty"`
+	AvoidsNone bool        `json:"avoidsNone,omitempty"`
+
 	Dropped *Dropped `json:"dropped,omitempty"`
 }
 
@@ -113,6 +120,8 @@ type Attempt struct {
 	Message   string   `json:"message,omitempty"`
 	// Rank is the first to fail, or else one that was stopped.
 	Rank *Rank `json:"rank,omitempty"`
+	// Excused is set for a crash on a node that has turned out suspect. It does not use up a restart.
+	Excused bool `json:"excused,omitempty"`
 }
 
 // A Rank is one container of a job, as it ended.

@@ -100,6 +100,8 @@ func orderedJobs(runtime, patched *unstructured.Unstructured, shared bool) (jobs
 	return jobs, nil
 }
 
+var errRestartsInPlace = errors.New("a podFailurePolicy, with which its restartPolicy must be Never")
+
 // checkJob finds what Trainer would accept, and every job would then trip over.
 func checkJob(job object) error {
 	data, err := json.Marshal(job["template"])
@@ -121,7 +123,7 @@ func checkJob(job object) error {
 		}
 	}
 	if template.Spec.PodFailurePolicy != nil && pod.RestartPolicy != corev1.RestartPolicyNever {
-		return fmt.Errorf("changes the restartPolicy of replicated job %v, which must be Never with job-restarts or a podFailurePolicy", job["name"])
+		return fmt.Errorf("gives replicated job %v %w", job["name"], errRestartsInPlace)
 	}
 	return nil
 }

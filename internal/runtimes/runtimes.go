@@ -4,6 +4,7 @@ package runtimes
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -68,21 +69,33 @@ func Render(catalog *upstream.Catalog, cfg config.Config) ([]*unstructured.Unstr
 	}
 	var rendered []*unstructured.Unstructured
 	for _, name := range cfg.Runtimes {
-		runtime, err := load(catalog, name, cfg.RuntimeRegistry)
+		runtime, err := render(catalog, cfg, name, cfg.JobRestarts)
+		if bad, ok := errors.AsType[config.PatchError](err); ok && errors.Is(bad.Err, errRestartsInPlace) {
+			// The patch wants containers to restart in their pods, which rules out restarts as a whole.
+			runtime, err = render(catalog, cfg, name, 0)
+		}
 		if err != nil {
 			return nil, err
-		}
-		addSettings(runtime, cfg.JobRestarts)
-		for _, target := range []string{config.All, name} {
-			if patch := cfg.RuntimePatches[target]; patch != nil {
-				if runtime, err = applyPatch(runtime, patch, target == config.All); err != nil {
-					return nil, config.PatchError{Option: PatchOption, Target: target, Err: err}
-				}
-			}
 		}
 		rendered = append(rendered, runtime)
 	}
 	return rendered, nil
+}
+
+func render(catalog *upstream.Catalog, cfg config.Config, name string, restarts int) (*unstructured.Unstructured, error) {
+	runtime, err := load(catalog, name, cfg.RuntimeRegistry)
+	if err != nil {
+		return nil, err
+	}
+	addSettings(runtime, restarts)
+	for _, target := range []string{config.All, name} {
+		if patch := cfg.RuntimePatches[target]; patch != nil {
+			if runtime, err = applyPatch(runtime, patch, target == config.All); err != nil {
+				return nil, config.PatchError{Option: PatchOption, Target: target, Err: err}
+			}
+		}
+	}
+	return runtime, nil
 }
 
 // Image finds the images in a packed runtime, whose JSON is compact: each

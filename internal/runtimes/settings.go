@@ -31,10 +31,13 @@ func addSettings(runtime *unstructured.Unstructured, restarts int) {
 		}
 	}
 	if restarts > 0 {
-		kube.Field[object](runtime.Object, "spec", "template", "spec")["failurePolicy"] = object{
-			"maxRestarts": int64(restarts),
-			"rules":       []any{object{"name": "evicted", "action": "RestartJobSetAndIgnoreMaxRestarts", "onJobFailureReasons": []any{"PodFailurePolicy"}}},
+		evicted := object{
+			"name":                        "evicted",
+			"action":                      "RestartJobSetAndIgnoreMaxRestarts",
+			"onJobFailureReasons":         []any{"PodFailurePolicy"},
+			"onJobFailureMessagePatterns": []any{"has condition DisruptionTarget"},
 		}
+		kube.Field[object](runtime.Object, "spec", "template", "spec")["failurePolicy"] = object{"maxRestarts": int64(restarts), "rules": []any{evicted}}
 	}
 }
 
@@ -53,11 +56,12 @@ func tolerateGPUs(pod object) {
 	}}, "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
 }
 
-// failAtOnce has a Job fail with its first pod, and with another reason if that was evicted.
+// failAtOnce has a Job fail with its first pod that is evicted or crashes.
+// A pod that its kubelet rejects has no exit code, so the Job replaces just that one, after its usual back-off.
 func failAtOnce(spec object) {
 	set(spec, "Never", "template", "spec", "restartPolicy")
-	spec["backoffLimit"] = int64(0)
 	spec["podFailurePolicy"] = object{"rules": []any{
 		object{"action": "FailJob", "onPodConditions": []any{object{"type": "DisruptionTarget", "status": "True"}}},
+		object{"action": "FailJob", "onExitCodes": object{"operator": "NotIn", "values": []any{int64(0)}}},
 	}}
 }

@@ -85,6 +85,15 @@ groups:
         annotations:
           summary: Most TrainJobs and JobSets fail
           description: Five or more failed in the last hour, and fewer succeeded. Run list-jobs with state=failed.
+  - name: nodes
+    rules:
+      - alert: TrainingNodeSuspect
+        expr: max without (pod, job, instance, job_namespace) (training_manager_node_suspect) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.node }} is suspect"
+          description: New training jobs keep off it. Run diagnose for the evidence, and clear-nodes once it is repaired.
   # tests/e2e/queues and tests/e2e/usage cause these.
   - name: queues
     rules:

@@ -82,6 +82,7 @@ spec:
                       nodeCount: *whole
                       reason: *text
                       message: *text
+                      excused: {type: boolean, description: "Whether it crashed on a suspect node, and so used up no restart."}
                       rank:
                         type: object
                         description: The first rank to fail, or else one that was stopped.
@@ -93,6 +94,19 @@ spec:
                           restarts: *whole
                           exitCode: *whole
                           lastLines: *text
+                silentSince: {type: string, format: date-time, description: When a silent job last logged a line.}
+                hangs: {type: integer, description: The attempts that hang-timeout has ended.}
+                suspects:
+                  type: array
+                  description: Its evidence against nodes.
+                  items:
+                    type: object
+                    properties:
+                      node: *text
+                      evidence: *text
+                      since: *time
+                      certain: {type: boolean}
+                avoidsNone: {type: boolean, description: "Whether it has waited for other nodes for so long that it may use any."}
                 gpuSeconds: {type: integer, format: int64, description: What its pods have held until countedUntil.}
                 gpuSecondsByType: &byType {type: object, additionalProperties: *whole}
                 countedUntil: {type: string, format: date-time, description: When one of its pods last got or gave back GPUs.}

@@ -1,3 +1,4 @@
+{{- $users := .UserRules -}}
 args:
   - {{json (print "--model=" .Model)}}
   - {{json (print "--application=" .App)}}
@@ -21,27 +22,33 @@ rules:
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
   {{- end}}
-  {{- /* Deadlines, and resuming. */}}
-  {{- range .V1Kinds}}
-  - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [list, watch, patch]}
-  {{- end}}
   {{- /* Runs, and the warnings about a new job. A kind's rights outlast its option, since the manager hears of that later. */}}
   - {apiGroups: [charm.training-operator], resources: [trainingruns], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  {{- range .UserRules.OfAllKinds}}
+  {{- range $users.OfAllKinds}}
   - {apiGroups: {{json .APIGroups}}, resources: {{json .Resources}}, verbs: [list, watch]}
   {{- end}}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [get]}
-  {{- if .Config.UsesKueue}}
-  - {apiGroups: [""], resources: [namespaces, pods, limitranges, events], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
-  {{- /* What a job's volumes and RuntimeClass demand of a node. */}}
+  {{- /* Deadlines, resuming, gates, bad nodes and hangs. A job's volumes say whether other nodes can hold it. */}}
+  - {apiGroups: [""], resources: [pods], verbs: [get, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  {{- range $users.OfEnabledKinds}}
+  - {apiGroups: {{json .APIGroups}}, resources: {{json .Resources}}, verbs: [get, patch]}
+  {{- end}}
+  {{- range .V1Kinds}}
+  - {apiGroups: [{{json .Group}}], resources: [{{json (print .Resource "/status")}}], verbs: [patch]}
+  {{- end}}
+  {{- if .Config.Enabled "trainjob"}}
+  - {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [patch]}
+  {{- end}}
+  {{- if .Config.UsesKueue}}
+  - {apiGroups: [""], resources: [namespaces, limitranges], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  {{- /* What a job's RuntimeClass demands of a node. */}}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
-  {{- /* It takes its gate off a pod, and Kueue's annotations off one that is on another node than was assigned. */}}
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status, admissionchecks/status], verbs: [patch]}
   - apiGroups: [kueue.x-k8s.io]
@@ -50,9 +57,6 @@ rules:
   {{- range .QueuedKinds}}
   - {apiGroups: [{{json .Group}}], resources: [{{json .Resource}}], verbs: [get, list, watch, update, patch]}
   {{- end}}
-  {{- end}}
-  {{- if .Cluster.KueueGone}}
-  - {apiGroups: [""], resources: [pods], verbs: [watch, patch]}
   {{- end}}
 namespaceRules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{json .Application.SettingsRef.Name}}], verbs: [list, watch]}

@@ -126,6 +126,21 @@ webhooks:
           oldObject.spec.?runtimePatches.orValue([]).filter(p, !(p.manager in {{$ownPatches}})).map(p, p.?trainingRuntimeSpec)) &&
           {{$byController}}
   {{- end}}
+  {{- if and $queues (.Config.Enabled "trainjob")}}
+  # It is called only for a TrainJob that has told Kueue to avoid some nodes.
+  - name: jobsets.manager.charm.training-operator
+    {{$server}} /mutate-jobset
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: [v1alpha2], resources: [jobsets], operations: [CREATE, UPDATE], scope: "*"}
+    matchConditions:
+      - name: avoids-nodes
+        expression: >-
+          object.spec.?replicatedJobs.orValue([]).exists(j,
+          j.?template.?spec.?template.?metadata.?annotations[?'charm.training-operator/request'].orValue('').contains('"avoid"')) &&
+          (oldObject == null || object.spec != oldObject.spec)
+  {{- end}}
   {{- if .Config.Enabled "mpijob"}}
   - name: mpijobs.manager.charm.training-operator
     {{$server}} /mutate-mpijob
@@ -168,7 +183,7 @@ webhooks:
   - name: job-pods.manager.charm.training-operator
     {{$server}} /mutate-job-pod
     failurePolicy: Ignore
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 3
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
@@ -204,6 +219,17 @@ webhooks:
     matchConditions:
       - {name: forged-user, expression: {{json (printf "(%s) ? {'': true}[%q] : false" $users.IsForged $users.Refusal)}}}
   {{- end}}
+  - name: hangs.manager.charm.training-operator
+    {{$server}} /validate-hang-timeout
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 3
+    rules: {{json $users.OfEnabledKinds}}
+    matchConditions:
+      - name: sets-a-hang-timeout
+        expression: >-
+          'charm.training-operator/hang-timeout' in object.metadata.?annotations.orValue({}) && (oldObject == null ||
+          object.metadata.annotations[?'charm.training-operator/hang-timeout'] != oldObject.metadata.?annotations[?'charm.training-operator/hang-timeout'])
   {{- if .Config.Enabled "trainjob"}}
   - name: runtimes.manager.charm.training-operator
     {{$server}} /validate-runtime

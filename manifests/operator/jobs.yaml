@@ -15,6 +15,7 @@ pytorchjob:
           {{- end}}
   podSelector: training.kubeflow.org/operator-name=pytorchjob-controller
   surviveEviction: &on-failure "With restartPolicy: OnFailure in each role, it would have gone on."
+  replacesPods: true
   conversion:
     runtime: torch-distributed
     roles: [Master, Worker]
@@ -70,6 +71,7 @@ paddlejob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=paddlejob-controller
   surviveEviction: *on-failure
+  replacesPods: true
   conversion:
     runtime: torch-distributed
     roles: [Worker]
@@ -86,6 +88,7 @@ jaxjob:
   <<: *v1
   podSelector: training.kubeflow.org/operator-name=jaxjob-controller
   surviveEviction: *on-failure
+  replacesPods: true
   conversion:
     runtime: jax-distributed
     roles: [Worker]

@@ -2,7 +2,7 @@
 trainjob:
   podLabel: jobset.sigs.k8s.io/jobset-name
   jobSet: true
-  surviveEviction: With the option job-restarts, an eviction restarts a job and is not counted.
+  surviveEviction: Unless the option job-restarts is 0, an eviction restarts a job and is not counted.
   smokeTest: |
     apiVersion: {{json .APIVersion}}
     kind: {{json .Name}}

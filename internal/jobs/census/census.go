@@ -6,6 +6,7 @@ import (
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/runs/suspects"
 )
 
 // Options are the parameters of list-gpus.
@@ -27,7 +28,7 @@ type Held struct {
 type Balance struct {
 	Total int64 `result:"total"`
 	Held  `yaml:",inline"`
-	// Unavailable are on a node that is lost or not ready, unused on a cordoned one, or unhealthy.
+	// Unavailable are on a node that is lost or not ready, unused on a cordoned or suspect one, or unhealthy.
 	Unavailable int64 `result:"unavailable"`
 	Free        int64 `result:"free"`
 }
@@ -65,9 +66,10 @@ type Census struct {
 	Slices     []*Type      `result:"slices,omitempty"`
 	Namespaces []*Namespace `result:"by-namespace"`
 	// Others are what holds the GPUs under Other.
-	Others  []jobs.Holder `result:"other-holders,omitempty"`
-	Wastes  []Waste       `result:"wastes"`
-	Message string        `result:"message,omitempty"`
+	Others   []jobs.Holder      `result:"other-holders,omitempty"`
+	Suspects []suspects.Suspect `result:"suspect-nodes,omitempty"`
+	Wastes   []Waste            `result:"wastes"`
+	Message  string             `result:"message,omitempty"`
 }
 
 const maxWastes = 10
@@ -90,7 +92,19 @@ func Take(ctx context.Context, c *jobs.Cluster, o Options) (*Census, error) {
 	if err != nil {
 		return nil, err
 	}
+	var suspected []suspects.Suspect
+	if c.Config.AvoidBadNodes {
+		evidence, err := suspects.ReadEvidence(ctx, c.Client, "")
+		if err != nil {
+			return nil, err
+		}
+		suspected = suspects.Judge(l.fleet, evidence, c.Now()).All()
+	}
+	for _, suspect := range suspected {
+		l.nodes[suspect.Node].suspicion = suspect.Why()
+	}
 	census := l.close()
+	census.Suspects = suspected
 	census.Others = l.others.Largest(ctx, c.Client)
 	return census, nil
 }

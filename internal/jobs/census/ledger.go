@@ -18,6 +18,7 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/resources"
+	"example.com/training-operator/internal/runs/suspects"
 )
 
 // A ledger takes in nodes, pods and jobs, in that order, and keeps a few words for each.
@@ -28,6 +29,7 @@ type ledger struct {
 	types      map[[2]string]*Type
 	namespaces map[[2]string]*Namespace
 	nodes      map[string]*node
+	fleet      suspects.Fleet
 	// owners are the jobs that pods name, until they are found.
 	owners map[owner]*holder
 	holds  map[*jobs.Kind]bool
@@ -40,6 +42,8 @@ type ledger struct {
 type node struct {
 	down, cordoned bool
 	stocks         []stock
+	// suspicion is empty unless some jobs avoid it.
+	suspicion string
 }
 
 // A stock is what a node has of one type, and no pod holds.
@@ -77,6 +81,7 @@ func newLedger(c *jobs.Cluster, o Options) (*ledger, error) {
 	return &ledger{
 		Cluster: c, extra: extra, types: map[[2]string]*Type{}, namespaces: map[[2]string]*Namespace{},
 		nodes: map[string]*node{}, owners: map[owner]*holder{}, holds: map[*jobs.Kind]bool{}, uncounted: sets.New[string](), others: jobs.Holders{},
+		fleet: suspects.Fleet{},
 	}, nil
 }
 
@@ -102,6 +107,7 @@ func (l *ledger) addNode(n *corev1.Node) error {
 		}
 	}
 	l.nodes[n.Name] = entry
+	l.fleet.Add(queues.NodeOf(n))
 	return nil
 }
 
@@ -145,7 +151,8 @@ func (l *ledger) addPod(p *corev1.Pod) error {
 }
 
 func holdsGPUs(p *corev1.Pod, on *node) bool {
-	return slices.ContainsFunc(on.stocks, func(s stock) bool { return resources.OfPod(&p.Spec)[s.Resource] > 0 })
+	requests := resources.OfPod(&p.Spec)
+	return slices.ContainsFunc(on.stocks, func(s stock) bool { return requests[s.Resource] > 0 })
 }
 
 // stopPatience is longer than most programs take to exit.
@@ -221,7 +228,7 @@ func (l *ledger) closeNode(name string, n *node) {
 	var unavailable int64
 	for _, s := range n.stocks {
 		free := max(s.unheld-s.unhealthy, 0)
-		if n.down || n.cordoned {
+		if n.down || n.cordoned || n.suspicion != "" {
 			free = 0
 		}
 		s.Free, s.Unavailable = s.Free+free, s.Unavailable+s.unheld-free
@@ -239,6 +246,10 @@ func (l *ledger) closeNode(name string, n *node) {
 		w.Why = "it is lost or not ready; no command frees them"
 	} else if n.cordoned {
 		w.Why, w.Command = "it is cordoned", "kubectl uncordon "+name
+	} else if n.suspicion != "" {
+		w.Why = "it is suspect: " + n.suspicion
+		w.Command = l.ClearCommand(name)
+		w.Loses = "the jobs that then fail there, unless it has been repaired"
 	}
 	l.waste(w)
 }

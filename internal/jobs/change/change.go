@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/jobs"
@@ -150,8 +149,8 @@ func setSuspend(ctx context.Context, c *jobs.Cluster, j jobs.Job, suspend, dryRu
 		if err != nil || dryRun {
 			return err
 		}
-		patch := map[string]any{"metadata": map[string]any{"resourceVersion": j.ResourceVersion, "annotations": map[string]any{jobs.SuspendedAnnotation: mark}}}
-		_ = unstructured.SetNestedField(patch, suspend, strings.Split(j.Kind.SuspendField(), ".")...)
+		patch := j.Kind.SuspendPatch(suspend)
+		patch["metadata"] = map[string]any{"resourceVersion": j.ResourceVersion, "annotations": map[string]any{jobs.SuspendedAnnotation: mark}}
 		if err := c.Client.PatchJob(ctx, j.Ref(), patch); !apierrors.IsConflict(err) || attempt == 5 {
 			return err
 		}

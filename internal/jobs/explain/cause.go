@@ -12,6 +12,7 @@ import (
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
+	"example.com/training-operator/internal/runs"
 )
 
 // A Cause is why a job is stuck or has failed.
@@ -20,6 +21,7 @@ type Cause string
 // The causes.
 const (
 	NodeLost       Cause = "node-lost"
+	NodeFault      Cause = runs.NodeFault
 	Preempted      Cause = "preempted"
 	Evicted        Cause = "evicted"
 	OutOfMemory    Cause = "out-of-memory"
@@ -27,10 +29,11 @@ const (
 	Unschedulable  Cause = "unschedulable"
 	PodSecurity    Cause = "pod-security"
 	Quota          Cause = "quota"
-	Crash          Cause = "crash"
+	Crash          Cause = runs.Crash
 	Init           Cause = "init"
 	NoController   Cause = "no-controller"
 	Sidecar        Cause = "sidecar"
+	Silent         Cause = "silent"
 	Overdue        Cause = "overdue"
 	Unhealthy      Cause = "unhealthy"
 	PodsLeft       Cause = "pods-left"
@@ -43,7 +46,7 @@ const (
 
 // precedence puts causes before their effects: the other ranks crash, or wait
 // in an init container, because one of them was stopped, cannot start or ran out of memory.
-var precedence = []Cause{NodeLost, Preempted, Evicted, OutOfMemory, BadImage, Unschedulable, PodSecurity, Quota, NoController, Crash, Init, OtherFailure, Sidecar, ""}
+var precedence = []Cause{NodeLost, NodeFault, Preempted, Evicted, OutOfMemory, BadImage, Unschedulable, PodSecurity, Quota, NoController, Crash, Init, OtherFailure, Sidecar, ""}
 
 // A pod's spec cannot change, so most remedies end in submitting the job again.
 var remedies = map[Cause]string{
@@ -53,8 +56,10 @@ var remedies = map[Cause]string{
 	PodSecurity:   "Submit the job again with what the policy asks for, or use a namespace whose policy allows it.",
 	Quota:         "Wait for other jobs to end, or raise the namespace's quota. Otherwise submit the job again with requests and limits that fit.",
 	Crash:         "Find the error in the log, correct it, and submit the job again.",
-	Init:          "Create what the pod waits for, or correct the job and submit it again.",
-	OtherFailure:  "Read the warnings, correct the job, and submit it again.",
+	Silent: "If it hangs, restart it: the annotation " + jobs.HangAnnotation + ", such as 30m, has that done, and loses the work since its last checkpoint. " +
+		"If it only prints little, there is nothing to do.",
+	Init:         "Create what the pod waits for, or correct the job and submit it again.",
+	OtherFailure: "Read the warnings, correct the job, and submit it again.",
 }
 
 // A finding is one reason for a job not to run. The zero value is none.
@@ -63,6 +68,8 @@ type finding struct {
 	summary string
 	// remedy is empty if the cause's usual one will do.
 	remedy string
+	// node is that of the pod, if one is at fault.
+	node string
 	// pod and container name a log that tells more.
 	pod, container string
 	// previous is set if that container has been started again since.

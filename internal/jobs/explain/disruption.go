@@ -69,6 +69,10 @@ func disruptionIn(p *corev1.Pod) (f finding) {
 		f = found(Evicted, "pod %s was evicted by a taint on node %s, which is no fault of the job", p.Name, node)
 	case c.Reason == "DeletionByPodGC", c.Reason == kube.NodeLost:
 		f = lostWithNode(p)
+	case c.Reason == kube.NodeFault:
+		f = nodeFault(p, "%s", c.Message)
+	case c.Reason == kube.Moved:
+		f = found(Evicted, "%s", c.Message)
 	default:
 		return f
 	}

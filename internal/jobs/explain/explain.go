@@ -19,6 +19,7 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runs/suspects"
 )
 
 const (
@@ -118,6 +119,13 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 		return nil, err
 	}
 	f = v.conclude(cmp.Or(closer, f), attempts, x.Warnings)
+	if c.Config.AvoidBadNodes && len(blamedNodes(f, attempts)) > 0 {
+		list, err := suspects.Read(ctx, c.Client, j.Namespace, c.Now())
+		if err != nil {
+			return nil, err
+		}
+		f = v.blameNode(f, attempts, list)
+	}
 	x.GPUsInUse = v.gpusInUse + v.gpusTerminating
 	x.GPUsIdle = v.idleGPUs() + v.gpusTerminating
 	if x.Restarts = v.allRestarts(); v.maxRestarts > 0 {
@@ -135,6 +143,9 @@ func Job(ctx context.Context, c *jobs.Cluster, j jobs.Job) (*Report, error) {
 func (v Verdict) conclude(f finding, attempts []runs.Attempt, warnings []Warning) finding {
 	last := runs.LastEnded(attempts)
 	switch {
+	case v.State == jobs.Failed && last != nil && Cause(last.Reason) == Silent:
+		f = found(Silent, "the job has used up its restarts. %s", last.Message).
+			advise("Find out from its attempts' last lines where it hangs, or give it a longer hang-timeout, and submit it again.")
 	case (f.Cause == Crash || f.Cause == OtherFailure) && v.failedWith(last) && Cause(last.Reason).isDisruption():
 		f = v.afterFailure(found(Cause(last.Reason), "%s", last.Message))
 	// The pod that would show it has been deleted.
@@ -157,7 +168,7 @@ func (v Verdict) conclude(f finding, attempts []runs.Attempt, warnings []Warning
 		f = f.and("Its pod %s is Terminating, and such pods still hold %d GPU(s)", v.terminatingPod, v.gpusTerminating)
 	}
 	if v.wholeRestarts > 0 {
-		f = f.and("The job has restarted %d time(s) as a whole, %d of them for an eviction", v.wholeRestarts, v.wholeRestarts-v.countedRestarts)
+		f = f.and("The job has restarted %d time(s) as a whole, %d of them by no fault of its own", v.wholeRestarts, v.wholeRestarts-v.countedRestarts)
 	}
 	return f
 }

@@ -15,6 +15,7 @@ import (
 	"example.com/training-operator/internal/podhealth"
 	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runs/suspects"
 )
 
 // This file judges a job for the manager, which has in its caches what an action reads.
@@ -27,6 +28,9 @@ type Facts struct {
 	Sightings []*Sighting
 	Nodes     *kube.Nodes
 	Attempts  []runs.Attempt
+	// SilentSince is zero unless its logs have been silent for too long.
+	SilentSince time.Time
+	Suspects    suspects.List
 	// Wait is set for a job that is suspended in a queue.
 	Wait *backlog.Wait
 	// Restarts are its JobSet's, and Wrapper is the AppWrapper around it, if it has those.
@@ -66,6 +70,7 @@ func Judge(ctx context.Context, c *jobs.Cluster, facts Facts) (Answer, error) {
 	j := facts.Job
 	in := &inspector{
 		Cluster: c, kind: j.Kind, nodes: facts.Nodes, wait: facts.Wait, controllerOff: facts.ControllerOff, readBatchJobs: true,
+		silent:       map[types.UID]time.Time{j.UID: facts.SilentSince},
 		warnings:     map[types.UID]Warning{},
 		replacements: map[types.UID]int{},
 		served:       map[metav1.TypeMeta]bool{},
@@ -91,14 +96,15 @@ func Judge(ctx context.Context, c *jobs.Cluster, facts Facts) (Answer, error) {
 		return Answer{}, err
 	}
 	f := v.conclude(cmp.Or(v.finding, complaintOf(facts.Wrapper), v.allIsWell()), facts.Attempts, nil)
+	f = v.blameNode(f, facts.Attempts, facts.Suspects)
 	return Answer{v.State, f.Cause, sentence(f.summary), f.remedy, v.GPUs.Whole, nextTurn(v, facts.Pods, c.Now())}, nil
 }
 
 // nextTurn returns when the next patience runs out.
 func nextTurn(v Verdict, pods []*corev1.Pod, now time.Time) (next time.Time) {
 	consider := func(since time.Time, patience time.Duration) {
-		if due := since.Add(patience + time.Second); due.After(now) && (next.IsZero() || due.Before(next)) {
-			next = due
+		if due := since.Add(patience + time.Second); due.After(now) {
+			next = kube.Earlier(next, due)
 		}
 	}
 	if v.Finished() || v.Suspended {
@@ -170,7 +176,9 @@ func DisruptionOf(p *corev1.Pod, nodes *kube.Nodes) (end End, disrupted bool) {
 }
 
 // isDisruption reports whether it is no fault of the job.
-func (c Cause) isDisruption() bool { return c == NodeLost || c == Preempted || c == Evicted }
+func (c Cause) isDisruption() bool {
+	return c == NodeLost || c == NodeFault || c == Preempted || c == Evicted
+}
 
 // Compare puts causes before their effects.
 func (c Cause) Compare(other Cause) int {

@@ -77,6 +77,9 @@ type inspector struct {
 	// wait, if it is set, takes the place of both.
 	wait *backlog.Wait
 
+	// silent has since when each silent job has been that. It is nil until a job has run for long enough to ask.
+	silent map[types.UID]time.Time
+
 	// The rest is about one kind.
 	kind                         *jobs.Kind
 	controllerOff, readBatchJobs bool
@@ -139,6 +142,11 @@ func (in *inspector) inspect(ctx context.Context, j jobs.Job) (Verdict, error) {
 	v := Verdict{Job: j, State: stateOf(j, *e, in.Now()), evidence: *e}
 	if v.finding = in.judge(v); v.Cause == WaitsInQueue {
 		err := in.whyQueued(ctx, &v)
+		return v, err
+	}
+	if v.Cause == "" && v.State == jobs.Running {
+		var err error
+		v.finding, err = in.silence(ctx, v)
 		return v, err
 	}
 	return v, nil

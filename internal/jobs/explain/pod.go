@@ -11,6 +11,7 @@ import (
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/nodehealth"
 	"example.com/training-operator/internal/podhealth"
 	"example.com/training-operator/internal/queues"
 )
@@ -94,6 +95,10 @@ func podFinding(fault *podhealth.Fault, now time.Time) finding {
 	switch scheduled := kube.PodCondition(p, corev1.PodScheduled); {
 	case p.Status.Reason == "Evicted" && strings.Contains(fault.Detail, "resource: memory"):
 		return found(OutOfMemory, "pod %s was evicted: %s", p.Name, fault.Detail)
+	case fault.Cause == podhealth.StoppedByKubelet && nodehealth.IsRejection(p.Status.Reason):
+		return nodeFault(p, "the kubelet of node %s rejected pod %s with %s: %s", p.Spec.NodeName, p.Name, p.Status.Reason, fault.Detail)
+	case fault.Cause == podhealth.NoSandbox && nodehealth.LacksRuntime(fault.Detail):
+		return nodeFault(p, "node %s lacks the runtime of pod %s: %s", p.Spec.NodeName, p.Name, fault.Detail)
 	case fault.Cause == podhealth.StoppedByKubelet:
 		return found(OtherFailure, "pod %s ended as %s: %s", p.Name, p.Status.Reason, fault.Detail)
 	case fault.Cause == podhealth.CannotMount, fault.Cause == podhealth.NoSandbox:
@@ -144,6 +149,7 @@ func containerFinding(fault *podhealth.Fault, now time.Time) (f finding) {
 		f = found(onExit, "%s exited with code %d", who, fault.Exit.ExitCode).advise(remedies[Crash])
 	}
 	f.pod, f.container, f.previous = p.Name, c.Name, c.State.Running != nil
+	f.node = p.Spec.NodeName
 	f.started, f.at = fault.Exit.StartedAt.Time, fault.Exit.FinishedAt.Time
 	return f
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -149,17 +148,15 @@ func (x *Report) addAttempts(attempts []runs.Attempt) {
 
 // countAttempts reads the runs of the jobs that a list shows.
 func countAttempts(ctx context.Context, c *jobs.Cluster, rows []Row) error {
-	var group errgroup.Group
-	group.SetLimit(8)
+	var shown []*Row
 	for i := range rows {
-		row := &rows[i]
-		group.Go(func() error {
-			run, err := runs.Of(ctx, c.Client, row.Namespace, row.Name, row.uid)
-			if run != nil && len(run.Status.Attempts) > 0 {
-				row.Attempts = run.Status.Restarts + 1
-			}
-			return err
-		})
+		shown = append(shown, &rows[i])
 	}
-	return group.Wait()
+	return kube.InParallel(shown, func(row *Row) error {
+		run, err := runs.Of(ctx, c.Client, row.Namespace, row.Name, row.uid)
+		if run != nil && len(run.Status.Attempts) > 0 {
+			row.Attempts = run.Status.Restarts + 1
+		}
+		return err
+	})
 }

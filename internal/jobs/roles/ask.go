@@ -20,7 +20,9 @@ func (j *Job) Ask(requests []queues.Request, revision string) error {
 		return fmt.Errorf("the job has %d role(s), and its Workload %d pod set(s)", len(j.Roles), len(requests))
 	}
 	for i, role := range j.Roles {
-		role.ask(requests[i])
+		if err := role.ask(requests[i]); err != nil {
+			return err
+		}
 		var added []corev1.Toleration
 		if i == 0 && revision != "" {
 			added = []corev1.Toleration{{Key: queues.RevisionToleration, Operator: corev1.TolerationOpEqual, Value: revision, Effect: corev1.TaintEffectNoSchedule}}
@@ -41,9 +43,9 @@ func (j *Job) Ask(requests []queues.Request, revision string) error {
 	return nil
 }
 
-func (r *Role) ask(request queues.Request) {
+func (r *Role) ask(request queues.Request) error {
 	if request == (queues.Request{}) {
-		return
+		return nil
 	}
 	text, _ := json.Marshal(request)
 	r.annotate(queues.RequestAnnotation, string(text))
@@ -53,6 +55,21 @@ func (r *Role) ask(request queues.Request) {
 	if request.Type != "" {
 		set(r.edited, request.Type, "spec", "nodeSelector", request.TypeLabel)
 	}
+	if request.Avoid == "" {
+		return nil
+	}
+	return setAffinity(r.edited, queues.Avoiding(r.Template.Spec.Affinity, request.Avoided()))
+}
+
+func setAffinity(template object, affinity *corev1.Affinity) error {
+	if affinity == nil {
+		unstructured.RemoveNestedField(template, "spec", "affinity")
+		return nil
+	}
+	var fields object
+	err := convert(affinity, &fields)
+	set(template, fields, "spec", "affinity")
+	return err
 }
 
 // annotationsOf returns Kueue's own words for a request.
@@ -90,9 +107,8 @@ func (r *Role) Unselect(label string) { remove(r.edited, label, "spec", "nodeSel
 
 // Withdraw takes out of a pod template all that Ask has added.
 func Withdraw(template map[string]any) {
-	request := queues.RequestOf(map[string]string{
-		queues.RequestAnnotation: kube.Field[string](template, "metadata", "annotations", queues.RequestAnnotation),
-	})
+	request := requestIn(template)
+	WithdrawAvoided(template)
 	for key := range annotationsOf(request) {
 		remove(template, key, "metadata", "annotations")
 	}
@@ -104,6 +120,21 @@ func Withdraw(template map[string]any) {
 			toleration, _ := item.(object)
 			return toleration["key"] == queues.RevisionToleration
 		}), "spec", "tolerations")
+	}
+}
+
+func requestIn(template object) queues.Request {
+	return queues.RequestOf(map[string]string{
+		queues.RequestAnnotation: kube.Field[string](template, "metadata", "annotations", queues.RequestAnnotation),
+	})
+}
+
+// WithdrawAvoided takes out of a pod template's affinity the hosts that Ask has ruled out.
+func WithdrawAvoided(template map[string]any) {
+	var affinity *corev1.Affinity
+	if hosts := requestIn(template).Avoided(); len(hosts) > 0 && convert(kube.Field[object](template, "spec", "affinity"), &affinity) == nil {
+		// What has just been decoded can be encoded.
+		_ = setAffinity(template, queues.NotAvoiding(affinity, hosts))
 	}
 }
 

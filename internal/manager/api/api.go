@@ -26,8 +26,11 @@ type Settings struct {
 	// WatchNamespace is the only one in which it runs the v1 kinds, if it is set.
 	WatchNamespace string `json:"watchNamespace,omitempty"`
 
-	// LostNodeTimeout is 0 for never.
+	// The timeouts are 0 for never.
 	LostNodeTimeout time.Duration `json:"lostNodeTimeout,omitempty"`
+	HangTimeout     time.Duration `json:"hangTimeout,omitempty"`
+	JobRestarts     int           `json:"jobRestarts,omitempty"`
+	AvoidBadNodes   bool          `json:"avoidBadNodes,omitempty"`
 
 	// RunRetention is how long a run outlives its job's end, and TypeLabel has a node's type of GPU.
 	RunRetention time.Duration `json:"runRetention,omitempty"`

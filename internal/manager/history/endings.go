@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/jobs/explain"
 	"example.com/training-operator/internal/kube"
@@ -94,14 +92,8 @@ var jobDeleted = explain.End{Cause: runs.Deleted, Summary: "The job was deleted.
 
 // stopOf names the pod's main container, for its log.
 func (s scene) stopOf(p *pod, end explain.End) ending {
-	main := "node"
-	if s.job != nil {
-		main = cmp.Or(s.job.Kind.Container, main)
-	}
-	if containers := p.Spec.Containers; len(containers) > 0 {
-		end.Container = containers[max(slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == main }), 0)].Name
-		end.Restarts = kube.Container(*p.Pod, end.Container).RestartCount
-	}
+	end.Container = mainContainer(s.job, p)
+	end.Restarts = kube.Container(*p.Pod, end.Container).RestartCount
 	return ending{End: end, pod: p}
 }
 

@@ -18,13 +18,16 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
 	"example.com/training-operator/internal/manager/queueing"
+	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/runs/suspects"
 )
 
 // A Keeper is one process's.
 type Keeper struct {
-	env *control.Env
+	env      *control.Env
+	steering *steering.Steering
 	// queues returns nil if there are none, and fails until they have been read.
 	queues func() (*queueing.State, error)
 	// outage is for how long no manager had led when this process began. It is negative if that is not known.
@@ -32,8 +35,8 @@ type Keeper struct {
 }
 
 // NewKeeper must be called before the process can take the Lease.
-func NewKeeper(ctx context.Context, env *control.Env, queues func() (*queueing.State, error)) *Keeper {
-	k := &Keeper{env: env, queues: queues, outage: -1}
+func NewKeeper(ctx context.Context, env *control.Env, steering *steering.Steering, queues func() (*queueing.State, error)) *Keeper {
+	k := &Keeper{env: env, steering: steering, queues: queues, outage: -1}
 	if at, _, _ := explain.LastLed(ctx, env.Client, env.App); !at.IsZero() {
 		k.outage = max(time.Since(at), 0)
 	}
@@ -54,6 +57,7 @@ type recorder struct {
 	sightings   *store.Store[sighting]
 	controllers *store.Store[outage]
 	logs        *logs
+	listener    *listener
 	pruner      *Pruner
 
 	mu sync.Mutex
@@ -143,6 +147,7 @@ func (k *Keeper) record(ctx context.Context, cfg config.Config) error {
 		cluster:     jobs.Cluster{Client: k.env.Client, App: k.env.App, Now: k.env.Clock.Now},
 		jobs:        map[string]*store.Store[job]{},
 		logs:        newLogs(k.env.Client),
+		listener:    &listener{env: k.env, byJob: map[jobKey]*hearing{}},
 		inherited:   map[string]bool{},
 		departed:    map[jobKey][]*job{},
 		sighted:     map[jobKey][]string{},
@@ -161,12 +166,17 @@ func (k *Keeper) record(ctx context.Context, cfg config.Config) error {
 	if err := store.Start(ctx, r.newStores()...); err != nil {
 		return err
 	}
+	select {
+	case <-k.steering.Synced():
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for run := range r.runs.open() {
 		r.inherited[run.key()] = true
 	}
 	r.pruner = &Pruner{Client: k.env.Client, Runs: r.runs, Bound: Bound}
 	defer exportMetrics(r.runs)()
-	return k.env.RunAll(ctx, control.Reconciler{Name: "runs", Workers: 8, Watch: r.watch, Reconcile: r.reconcile}, r.pruning())
+	return k.env.RunAll(ctx, control.Reconciler{Name: "runs", Workers: 8, Watch: r.watch, Reconcile: r.reconcile}, r.pruning(), r.listener.reconciler())
 }
 
 func (r *recorder) newStores() []store.Runner {
@@ -195,10 +205,11 @@ const settleTime = 700 * time.Millisecond
 
 func (r *recorder) watch(ctx context.Context, queue control.Queue) {
 	soon := func(key jobKey) { queue.AddAfter(string(key), settleTime) }
+	r.listener.notify(func(key jobKey) { queue.Add(string(key)) })
 	// A job must not be looked at before its pods are known.
-	r.pods.follow(ctx, func(key jobKey, stopping bool) {
-		if stopping {
-			// Its last lines, and Kueue's reason, will be gone in a moment.
+	r.pods.follow(ctx, func(key jobKey, isUrgent bool) {
+		if isUrgent {
+			// Its last lines, and Kueue's reason, will be gone in a moment. So will the chance to hurry a restart.
 			queue.Add(string(key))
 		}
 		soon(key)
@@ -236,7 +247,35 @@ func (r *recorder) watch(ctx context.Context, queue control.Queue) {
 			}
 		}
 	})
+	r.env.OnSettings(ctx, func() {
+		for j := range r.allJobs() {
+			if !j.Finished() && !j.Suspended {
+				soon(j.key())
+			}
+		}
+	})
+	r.followSuspects(ctx, soon)
 	go r.followQueues(ctx, queue)
+}
+
+// followSuspects has the runs that name a node looked at again when the suspects change.
+func (r *recorder) followSuspects(ctx context.Context, soon func(jobKey)) {
+	var mu sync.Mutex
+	var last []suspects.Suspect
+	r.steering.OnChange(ctx, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		present := r.steering.Suspects().All()
+		if slices.Equal(present, last) {
+			return
+		}
+		last = present
+		for run := range r.runs.open() {
+			if run.open.hasFailed {
+				soon(run.open.job)
+			}
+		}
+	})
 }
 
 // noteNode reports whether a node has been lost, or has come back.

@@ -17,8 +17,10 @@ import (
 // A job is what is kept of one.
 type job struct {
 	jobs.Job
-	user string
+	user, hangTimeout string
 }
+
+func (j *job) ref() kube.Job { return kube.Job{Ref: j.Ref(), UID: j.UID} }
 
 func (j *job) key() jobKey { return keyOf(j.Kind.Name, j.Namespace, j.Name) }
 
@@ -34,6 +36,7 @@ func jobOf(kind *jobs.Kind) func(*jobs.Object) *job {
 		if _, isProbe := o.Labels[components.ProbeLabel]; isProbe && j.Suspended {
 			return nil
 		}
+		j.hangTimeout = jobs.Clip(strings.TrimSpace(o.Annotations[jobs.HangAnnotation]), 100)
 		j.ResourceVersion = ""
 		j.Failure = jobs.Clip(j.Failure, 1000)
 		return j

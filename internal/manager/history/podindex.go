@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/store"
@@ -39,6 +40,8 @@ type packedPod struct {
 	// failures grows with each one of its containers.
 	failures int32
 	ended    bool
+	// lacksGPUs is set if it has found no node with enough of those free.
+	lacksGPUs bool
 	// deleted is in seconds since 1970, and 0 until that is asked for.
 	deleted int64
 }
@@ -76,6 +79,9 @@ func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex 
 
 func pack(p *corev1.Pod, job jobKey) *packedPod {
 	packed := &packedPod{job: job, name: p.Name, uid: p.UID, node: unique.Make(p.Spec.NodeName), ended: kube.Ended(p.Status.Phase)}
+	if scheduled := kube.PodCondition(p, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
+		packed.lacksGPUs = strings.Contains(scheduled.Message, "Insufficient") && gpu.OfPod(&p.Spec) != gpu.Count{}
+	}
 	if p.DeletionTimestamp != nil {
 		packed.deleted = p.DeletionTimestamp.Unix() - ptr.Deref(p.DeletionGracePeriodSeconds, 0)
 	}
@@ -97,8 +103,8 @@ func (x *podIndex) runners() (all []store.Runner) {
 	return all
 }
 
-// follow returns once the index has the pods that the stores have. stopping is set when a pod is deleted while it runs.
-func (x *podIndex) follow(ctx context.Context, changed func(key jobKey, stopping bool)) {
+// follow returns once the index has the pods that the stores have. isUrgent is set when a pod is deleted while it runs, or has failed.
+func (x *podIndex) follow(ctx context.Context, changed func(key jobKey, isUrgent bool)) {
 	for _, s := range x.stores {
 		for packed := range s.All() {
 			x.put(packed, false)
@@ -137,7 +143,7 @@ func (x *podIndex) has(key string, p *packedPod) bool {
 	})
 }
 
-func (x *podIndex) put(packed *packedPod, gone bool) (stopping bool) {
+func (x *podIndex) put(packed *packedPod, gone bool) (isUrgent bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	pods := x.byJob[packed.job]
@@ -161,14 +167,15 @@ func (x *podIndex) put(packed *packedPod, gone bool) (stopping bool) {
 		x.failures++
 		p.failedAs = x.failures
 	}
-	stopping = !p.stopped && !p.ended && packed.deleted != 0
+	hasFailed := packed.ended && !p.ended && packed.failures > 0
+	stopping := !p.stopped && !p.ended && packed.deleted != 0
 	p.firstDeleted = cmp.Or(p.firstDeleted, packed.deleted)
 	p.stopped = p.stopped || stopping
 	p.packedPod = packed
 	if gone && p.gone.IsZero() {
 		p.gone = time.Now()
 	}
-	return stopping
+	return stopping || hasFailed
 }
 
 // of returns a job's in order of name.
@@ -212,6 +219,18 @@ func (x *podIndex) jobsOf(podKey string) (keys []jobKey) {
 		}
 	}
 	return keys
+}
+
+// anyLacksGPUs reports whether some job's pod waits for GPUs to come free.
+func (x *podIndex) anyLacksGPUs() bool {
+	for _, s := range x.stores {
+		for p := range s.All() {
+			if p.lacksGPUs {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (x *podIndex) jobsOn(node string) []jobKey {

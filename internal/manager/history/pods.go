@@ -12,9 +12,11 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/resources"
 	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runtimes"
 )
 
 // A pod is one of a job's, with what only a watch can tell.
@@ -40,6 +42,8 @@ type storedPod struct {
 		NodeName        string
 		HostNetwork     bool
 		SchedulingGates []corev1.PodSchedulingGate
+
+		TerminationGracePeriodSeconds *int64
 	}
 	Status corev1.PodStatus
 }
@@ -56,13 +60,20 @@ func (s *storedPod) slim(kinds []*jobs.Kind) *corev1.Pod {
 			p.Labels[kind.PodLabel] = name
 		}
 	}
+	if restartsWhole := s.Labels[runtimes.RestartsWholeLabel]; restartsWhole != "" {
+		p.Labels[runtimes.RestartsWholeLabel] = restartsWhole
+	}
 	if workload := s.Annotations[queues.WorkloadAnnotation]; workload != "" {
-		p.Annotations = map[string]string{queues.WorkloadAnnotation: workload}
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, queues.WorkloadAnnotation, workload)
+	}
+	if avoided := s.Annotations[steering.AvoidsAnnotation]; avoided != "" && s.Spec.NodeName == "" {
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, steering.AvoidsAnnotation, avoided)
 	}
 	if owner := metav1.GetControllerOf(s); owner != nil {
 		p.OwnerReferences = []metav1.OwnerReference{{Kind: owner.Kind, UID: owner.UID}}
 	}
 	p.Spec = corev1.PodSpec{NodeName: s.Spec.NodeName, HostNetwork: s.Spec.HostNetwork, SchedulingGates: s.Spec.SchedulingGates}
+	p.Spec.TerminationGracePeriodSeconds = s.Spec.TerminationGracePeriodSeconds
 	var whole corev1.PodSpec
 	for _, c := range s.Spec.Containers {
 		p.Spec.Containers = append(p.Spec.Containers, corev1.Container{Name: c.Name})

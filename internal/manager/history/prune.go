@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
@@ -87,7 +86,7 @@ func (p *Pruner) Prune(ctx context.Context, now time.Time, retention time.Durati
 			closed[run.namespace] = append(closed[run.namespace], run)
 		}
 	}
-	if err := p.each(expired, func(run *storedRun) error { return p.expire(ctx, run, now.Add(-retention)) }); err != nil {
+	if err := kube.InParallel(expired, func(run *storedRun) error { return p.expire(ctx, run, now.Add(-retention)) }); err != nil {
 		return next, err
 	}
 	var excess []*storedRun
@@ -118,15 +117,6 @@ func oldestOfLargest(closed map[string][]*storedRun, sizes map[string]int64, tot
 		}
 	}
 	return picked, total
-}
-
-func (p *Pruner) each(all []*storedRun, do func(*storedRun) error) error {
-	var group errgroup.Group
-	group.SetLimit(4)
-	for _, run := range all {
-		group.Go(func() error { return do(run) })
-	}
-	return group.Wait()
 }
 
 // expire looks at the run itself, since the cache may be behind.

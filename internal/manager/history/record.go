@@ -35,6 +35,8 @@ func (r *recorder) reconcile(ctx context.Context, text string) (again time.Time,
 	current := r.job(key)
 	recorded := sets.New[string]()
 	if current != nil {
+		// The Job controller does the same a second later, so a failure here costs only time.
+		_ = r.stopSurvivors(ctx, current, pods)
 		recorded.Insert(current.runName())
 		again, err = r.recordJob(ctx, current, nil, pods)
 	}
@@ -59,6 +61,7 @@ func (r *recorder) reconcile(ctx context.Context, text string) (again time.Time,
 	if current == nil {
 		r.tell(key, nil)
 		r.sightingsOf(key)
+		r.listener.forget(key)
 	}
 	if err == nil && r.pods.forget(key, began) {
 		again = kube.Earlier(again, r.env.Clock.Now().Add(graveTime))
@@ -76,7 +79,7 @@ func (r *recorder) recordJob(ctx context.Context, j, successor *job, pods []*pod
 	run := newRun(j.Namespace, name)
 	run.Spec = runs.Job{Kind: j.Kind.Name, Name: j.Name, UID: j.UID, Submitted: runs.Second(j.Created)}
 	switch {
-	case stored != nil && stored.open == nil && stored.final && j.Finished():
+	case stored != nil && stored.open == nil && stored.final && j.Finished() && !j.hasHung(pods):
 		return again, nil
 	case stored != nil:
 		if run, err = r.load(ctx, stored); run == nil {
@@ -90,13 +93,30 @@ func (r *recorder) recordJob(ctx context.Context, j, successor *job, pods []*pod
 	before := encode(run)
 	s := r.sceneOf(ctx, run, j, successor, pods)
 	undecided := r.advance(run, s)
-	if again, err = r.describe(ctx, run, s); err != nil {
+	sightings := r.sightingsOf(j.key())
+	var proven time.Time
+	if r.env.Settings().AvoidBadNodes {
+		proven = s.suspect(&run.Status, sightings)
+	}
+	s.waive(&run.Status)
+	excused := r.excuse(run, s)
+	if successor == nil {
+		r.noteSilence(&run.Status, s)
+	}
+	if again, err = r.describe(ctx, run, s, sightings); err != nil {
 		return again, err
 	}
 	if undecided {
 		again = now.Add(time.Second)
 	}
-	return again, r.save(ctx, run, before)
+	if err := r.save(ctx, run, before); err != nil || r.job(j.key()) == nil || successor != nil {
+		return again, err
+	}
+	if excused > 0 {
+		err = r.refund(ctx, j, excused)
+	}
+	due, failure := r.intervene(ctx, run, s, sightings)
+	return kube.Earlier(kube.Earlier(again, proven), due), errors.Join(err, failure)
 }
 
 // recordGone is for an open run whose job has been deleted, or is no longer followed.
@@ -114,6 +134,7 @@ func (r *recorder) recordGone(ctx context.Context, stored *storedRun, successor 
 	before := encode(run)
 	status := &run.Status
 	clearQueue(status)
+	status.SilentSince = time.Time{}
 	if !isFollowed {
 		now := runs.Second(cmp.Or(r.lastWatched, status.CountedUntil))
 		status.Advance(status.Missing(nil, now))
@@ -219,9 +240,11 @@ func (r *recorder) typeOf(name string, status *runs.Status) string {
 }
 
 // describe says what explain-job would.
-func (r *recorder) describe(ctx context.Context, run *runs.Run, s scene) (again time.Time, err error) {
+func (r *recorder) describe(ctx context.Context, run *runs.Run, s scene, sightings []*explain.Sighting) (again time.Time, err error) {
 	j, status, settings := s.job, &run.Status, r.env.Settings()
-	facts := explain.Facts{Job: j.Job, Sightings: r.sightingsOf(j.key()), Nodes: s.nodes, Attempts: status.Attempts}
+	facts := explain.Facts{Job: j.Job, Sightings: sightings, Nodes: s.nodes, Attempts: status.Attempts}
+	facts.SilentSince = status.SilentSince
+	facts.Suspects = r.steering.Suspects()
 	for _, p := range s.pods {
 		if p.gone.IsZero() {
 			facts.Pods = append(facts.Pods, p.Pod)
@@ -329,6 +352,11 @@ func (r *recorder) save(ctx context.Context, run *runs.Run, before []byte) (err 
 	if a := run.Status.Admission; a != nil {
 		run.Labels[runs.HoldsLabel] = kube.Digest(a.Scope)
 	}
+	delete(run.Labels, runs.SilentLabel)
+	if !run.Status.SilentSince.IsZero() {
+		run.Labels[runs.SilentLabel] = "true"
+	}
+	labelNodes(run)
 	metav1.SetMetaDataAnnotation(&run.ObjectMeta, runs.WriterAnnotation, r.writer())
 	trim(run)
 	if !bytes.Equal(encode(run), before) {

@@ -35,6 +35,8 @@ type storedRun struct {
 type openRun struct {
 	job    jobKey
 	writer string
+	// hasFailed is set if an attempt has ended on some node.
+	hasFailed bool
 	// manifest is nil for a large one, which is read when it is needed.
 	manifest []byte
 	// The rest is for the metrics. waitsSince is zero unless it is queued.
@@ -92,6 +94,7 @@ func keep(run *sizedRun) *storedRun {
 		return stored
 	}
 	open := &openRun{job: keyOf(run.Spec.Kind, run.Namespace, run.Spec.Name), writer: run.Annotations[runs.WriterAnnotation]}
+	open.hasFailed = run.Labels[runs.NodesLabel] != ""
 	run.ManagedFields = nil
 	if manifest, err := json.Marshal(&run.Run); err == nil && len(manifest) <= maxCachedBytes {
 		open.manifest = manifest

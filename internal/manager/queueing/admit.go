@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/training-operator/internal/kube"
@@ -18,12 +17,12 @@ import (
 func (o *order) admit(ctx context.Context, v *view) error {
 	now := o.env.Clock.Now()
 	// A pod is let in only once the GPUs that it takes back are sure to come.
-	err := inParallel(v.Preempt, func(p backlog.Preemption) error {
+	err := kube.InParallel(v.Preempt, func(p backlog.Preemption) error {
 		w := v.workloads[p.Workload]
 		return o.stopJob(ctx, w, w.Preempt(p.Why, now))
 	})
 	if err == nil {
-		err = inParallel(v.Ungate, func(u queues.Ungating) error {
+		err = kube.InParallel(v.Ungate, func(u queues.Ungating) error {
 			return o.noteUnshown(o.ungate(ctx, u), func() bool {
 				cached := o.pods.Get(u.Namespace + "/" + u.Name)
 				return cached == nil || cached.UID != u.UID || cached.Gate == nil
@@ -31,8 +30,8 @@ func (o *order) admit(ctx context.Context, v *view) error {
 		})
 	}
 	return errors.Join(err,
-		inParallel(v.Pass, func(key string) error { return o.pass(ctx, v.workloads[key], v.Spec.CheckName()) }),
-		inParallel(v.SendBack, func(key string) error {
+		kube.InParallel(v.Pass, func(key string) error { return o.pass(ctx, v.workloads[key], v.Spec.CheckName()) }),
+		kube.InParallel(v.SendBack, func(key string) error {
 			w := v.workloads[key]
 			return o.apply(ctx, w, w.Stop(queues.SetAside, backlog.SentBack, now))
 		}),
@@ -64,13 +63,4 @@ func (s *State) ungate(ctx context.Context, u queues.Ungating) error {
 		s.env.Record(ctx, event)
 	}
 	return err
-}
-
-func inParallel[T any](items []T, do func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(maxConcurrent)
-	for _, item := range items {
-		group.Go(func() error { return do(item) })
-	}
-	return group.Wait()
 }

@@ -106,7 +106,7 @@ func (s *State) HoldOf(w *queues.Workload) (why string) {
 }
 
 func (h *holds) reconciler() control.Reconciler {
-	return control.Reconciler{Name: "holds", Workers: maxConcurrent, Reconcile: h.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
+	return control.Reconciler{Name: "holds", Workers: kube.MaxConcurrent, Reconcile: h.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
 		h.mu.Lock()
 		h.queue = queue
 		h.mu.Unlock()

@@ -19,7 +19,7 @@ const requeuesAnnotation = kube.Prefix + "requeues"
 
 // timeLimits stops a job that has held quota for its queue's max-time, and queues it again if the queue says so.
 func (s *State) timeLimits() control.Reconciler {
-	return control.Reconciler{Name: "time-limits", Workers: maxConcurrent, Reconcile: s.limitTime, Watch: s.watchWorkloads}
+	return control.Reconciler{Name: "time-limits", Workers: kube.MaxConcurrent, Reconcile: s.limitTime, Watch: s.watchWorkloads}
 }
 
 // watchWorkloads queues each Workload when it changes, and all of them when they may belong to other queues.

@@ -106,12 +106,12 @@ func (q *quotas) plan(t target, live kube.Inventory) (changes, error) {
 func (q *quotas) write(ctx context.Context, c changes) (err error) {
 	for _, kind := range queues.Applied {
 		objects := slices.DeleteFunc(slices.Clone(c.applies), func(object kube.Object) bool { return object.Kind != kind })
-		err = cmp.Or(err, inParallel(objects, func(object kube.Object) error { return q.applyObject(ctx, object, c.live[object.Ref]) }))
+		err = cmp.Or(err, kube.InParallel(objects, func(object kube.Object) error { return q.applyObject(ctx, object, c.live[object.Ref]) }))
 		if kind == queues.CheckKind && c.inactiveCheck != "" {
 			err = cmp.Or(err, queues.ActivateCheck(ctx, q.env.Client, c.inactiveCheck, q.env.Clock.Now()))
 		}
 	}
-	return cmp.Or(err, inParallel(c.deletes, func(ref kube.Ref) error { return q.deleteObject(ctx, ref, c.live[ref]) }))
+	return cmp.Or(err, kube.InParallel(c.deletes, func(ref kube.Ref) error { return q.deleteObject(ctx, ref, c.live[ref]) }))
 }
 
 func (q *quotas) applyObject(ctx context.Context, object kube.Object, live *metav1.ObjectMeta) error {

@@ -7,5 +7,5 @@ func NewObserver(env *control.Env) *State {
 	// This one is never elected.
 	passive := &control.Env{App: env.App, Client: env.Client, Clock: env.Clock, Log: env.Log, Kinds: env.Kinds, Nodes: env.Nodes}
 	passive.SetSettings(&control.Settings{})
-	return NewState(passive)
+	return NewState(passive, nil)
 }

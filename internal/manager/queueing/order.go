@@ -15,9 +15,6 @@ import (
 	"example.com/training-operator/internal/queues/backlog"
 )
 
-// maxConcurrent bounds the writes that one reconciler has under way.
-const maxConcurrent = 8
-
 // An order sets waiting jobs aside, gives them back to Kueue when it is their turn, and lets jobs and pods start.
 type order struct {
 	*State
@@ -91,7 +88,7 @@ func (o *order) pin() *view {
 
 // each leaves out the Workloads that are not in the cache yet.
 func (o *order) each(v *view, do func(backlog.Turn, *queues.Workload) error) error {
-	return inParallel(v.turns, func(turn backlog.Turn) error {
+	return kube.InParallel(v.turns, func(turn backlog.Turn) error {
 		if w := v.workloads[turn.Workload]; w != nil {
 			return do(turn, w)
 		}

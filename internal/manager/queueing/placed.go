@@ -41,7 +41,7 @@ const (
 func newPlacement(s *State) *placement { return &placement{State: s, spells: map[string]spell{}} }
 
 func (p *placement) reconciler() control.Reconciler {
-	return control.Reconciler{Name: "placement", Workers: maxConcurrent, Reconcile: p.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
+	return control.Reconciler{Name: "placement", Workers: kube.MaxConcurrent, Reconcile: p.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
 		p.watchWorkloads(ctx, queue)
 		p.watchPods(ctx, queue)
 		for _, refusals := range p.refusals {

@@ -119,6 +119,9 @@ func describe(requests []queues.Request) string {
 		if request.Type != "" {
 			asks = append(asks, "GPUs of type "+request.Type)
 		}
+		if request.Avoid != "" {
+			asks = append(asks, "nodes that are not suspect")
+		}
 		if request.Within != "" {
 			asks = append(asks, "its pods to share one "+request.Within)
 		} else if request.Pack {

@@ -14,6 +14,7 @@ import (
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
+	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/backlog"
@@ -22,6 +23,8 @@ import (
 // A State holds the caches of Kueue's objects and of pods, on every replica.
 type State struct {
 	env *control.Env
+	// steering is nil for an observer.
+	steering *steering.Steering
 
 	namespaces    *store.Store[string]
 	topologies    *store.Store[metav1.PartialObjectMetadata]
@@ -74,10 +77,11 @@ type view struct {
 }
 
 // NewState returns one that is empty until it runs.
-func NewState(env *control.Env) *State {
+func NewState(env *control.Env, steering *steering.Steering) *State {
 	client := env.Client
 	s := &State{
 		env:           env,
+		steering:      steering,
 		arrivals:      map[string]*queues.Workload{},
 		topologies:    store.Whole[metav1.PartialObjectMetadata](client, kube.Selection{Kind: queues.TopologyKind, MetadataOnly: true}),
 		checks:        store.Whole[queues.Check](client, kube.Selection{Kind: queues.CheckKind}),
@@ -137,12 +141,25 @@ func (s *State) Run(ctx context.Context) error {
 	if err := store.Start(ctx, stores...); err != nil {
 		return err
 	}
+	s.awaitSteering(ctx)
 	s.onChange(ctx, func() {})
 	s.synced.Store(true)
 	defer resetMetrics()
 	return s.env.RunAll(ctx,
 		newQuotas(s).reconciler(), newOrder(s).reconciler(), newPlacement(s).reconciler(), s.timeLimits(), s.strays(), s.limitRangeChanges(),
 		s.holds.reconciler(), newWaitingPods(s).reconciler())
+}
+
+// awaitSteering spares the waiting jobs two revisions at each start. The queues must not depend on the runs, so it does not wait long.
+func (s *State) awaitSteering(ctx context.Context) {
+	if s.steering == nil {
+		return
+	}
+	select {
+	case <-s.steering.Synced():
+	case <-time.After(3 * time.Second):
+	case <-ctx.Done():
+	}
 }
 
 // Workload returns nil if the cache has no unfinished one with that Key.
@@ -176,6 +193,9 @@ func (s *State) onChange(ctx context.Context, notify func()) {
 	follow(ctx, s.workloads, mark(&s.jobsChanged))
 	follow(ctx, s.pods, mark(&s.jobsChanged))
 	follow(ctx, s.env.Nodes, mark(&s.jobsChanged))
+	if s.steering != nil {
+		s.steering.OnChange(ctx, mark(&s.jobsChanged))
+	}
 }
 
 func follow[T any](ctx context.Context, s *store.Store[T], notify func()) {
@@ -252,6 +272,14 @@ func (s *State) rebuild() {
 		source.WasStartable = s.view.Startable
 		source.WereHolders = s.view.Holders
 	}
+	var avoidanceEnds time.Time
+	if s.steering != nil {
+		source.Avoided = func(job kube.Job) []string {
+			avoidance := s.steering.Of(job, true)
+			avoidanceEnds = kube.Earlier(avoidanceEnds, avoidance.Expires)
+			return avoidance.Required
+		}
+	}
 	v.Backlog = source.New()
 	addAll(s.flavors, v.AddFlavor)
 	addAll(s.priorities, v.AddPriority)
@@ -274,6 +302,7 @@ func (s *State) rebuild() {
 	}
 	v.Arrange()
 	v.turns, v.due = v.Turns()
+	v.due = kube.Earlier(v.due, avoidanceEnds)
 	if len(s.arrivals) > 0 {
 		v.due = kube.Earlier(v.due, source.Now.Add(arrivalTime))
 	}

@@ -14,7 +14,7 @@ import (
 // strays has Kueue count an unpinned pod on the node that it really got, so that no later job is put there.
 // Kueue does that for any pod without its topology annotations. The node that it had assigned stays booked too.
 func (s *State) strays() control.Reconciler {
-	return control.Reconciler{Name: "strays", Workers: maxConcurrent, Reconcile: s.countStrays, Watch: s.watchPods}
+	return control.Reconciler{Name: "strays", Workers: kube.MaxConcurrent, Reconcile: s.countStrays, Watch: s.watchPods}
 }
 
 func (s *State) countStrays(ctx context.Context, key string) (time.Time, error) {

@@ -66,7 +66,7 @@ func (p *waitingPods) reconcile(ctx context.Context, _ string) (time.Time, error
 	if len(v.WaitingPods) == 0 {
 		p.downSince = time.Time{}
 	} else if p.kueueIsDown(ctx, now) {
-		return again, inParallel(v.WaitingPods, func(pod backlog.WaitingPod) error {
+		return again, kube.InParallel(v.WaitingPods, func(pod backlog.WaitingPod) error {
 			return p.ungate(ctx, queues.Ungating{Pod: pod.Pod, Why: "Kueue is down, so the pod starts without waiting. It counts against the quota."})
 		})
 	}
@@ -103,7 +103,7 @@ func (p *waitingPods) tell(ctx context.Context, waiting []backlog.WaitingPod, no
 		events = append(events, event)
 	}
 	p.told = told
-	_ = inParallel(events, func(event kube.JobEvent) error {
+	_ = kube.InParallel(events, func(event kube.JobEvent) error {
 		p.env.Record(ctx, event)
 		return nil
 	})

@@ -35,6 +35,9 @@ const (
 	recheckInterval = time.Minute
 	// placedTimeout stands in for lost-node-timeout: Kueue gives a placed job another node only once its pod on the lost one is gone.
 	placedTimeout = 2 * time.Minute
+	evictionPoll  = 5 * time.Second
+
+	restartsOption = "job-restarts"
 )
 
 type lostNodes struct {
@@ -104,6 +107,15 @@ func (r *lostNodes) clear(ctx context.Context, node string, since, outageEnded t
 			next = kube.Earlier(next, due)
 			continue
 		}
+		// Kubernetes slows its evictions, or stops them, when many nodes of a zone are lost.
+		if option == restartsOption && pod.DeletionTimestamp == nil && !kube.Ended(pod.Status.Phase) && pod.Status.Phase != corev1.PodUnknown {
+			timeout := r.env.Settings().LostNodeTimeout
+			if timeout == 0 || due.Add(timeout-wait).After(r.env.Clock.Now()) {
+				next = kube.Earlier(next, r.env.Clock.Now().Add(evictionPoll))
+				continue
+			}
+			option = "lost-node-timeout"
+		}
 		message := fmt.Sprintf("Force-deleting pod %s: node %s has been unreachable since %s, and option %s has the pod replaced",
 			pod.Name, node, since.UTC().Format(time.RFC3339), option)
 		err = errors.Join(err, r.end(ctx, *job, pod, message))
@@ -129,7 +141,7 @@ func Patience(settings api.Settings, pod *corev1.Pod) (wait time.Duration, optio
 	// Upstream's Job replaces a pod when Kubernetes evicts it. A restart as a whole needs it to be gone by then.
 	eviction, evicted := evictedAfter(pod)
 	if evicted && pod.Labels[runtimes.RestartsWholeLabel] != "" && (timeout == 0 || eviction < timeout) {
-		return eviction, "job-restarts"
+		return eviction, restartsOption
 	}
 	if timeout > 0 {
 		return timeout, "lost-node-timeout"
@@ -161,7 +173,7 @@ func (r *lostNodes) end(ctx context.Context, job kube.Job, pod *corev1.Pod, mess
 		phase = corev1.PodFailed
 	}
 	if !kube.Ended(pod.Status.Phase) {
-		if err := r.env.Client.MarkLost(ctx, pod, phase, message); err != nil && !apierrors.IsNotFound(err) {
+		if err := r.env.Client.MarkDisrupted(ctx, pod, phase, kube.NodeLost, message); err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"context"
 	"slices"
 	"strconv"
 
@@ -10,9 +11,10 @@ import (
 )
 
 // completeJobPod is for every pod of a job, queued or not.
-func completeJobPod(r *review) {
+func (h handlers) completeJobPod(ctx context.Context, r *review) error {
 	keepLastLines(r)
 	passOnGracePeriod(r)
+	return h.steerPod(ctx, r)
 }
 
 // keepLastLines has the kubelet copy the end of a failed container's log into its pod's status.

@@ -37,18 +37,9 @@ func rulesOf(pod *corev1.Pod) (rules []rule) {
 		}
 	}
 	spec := pod.Spec
-	var together, apart []corev1.PodAffinityTerm
-	if spec.Affinity != nil && spec.Affinity.PodAffinity != nil {
-		together = spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
-		apart = spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
+	together, apart := queues.RequiredPodAffinities(&spec)
 	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
 	isWide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != queues.NodeLevel }
-	hasHostPort := func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
-	}
 	add(spec.NodeName != "", rule{name: "nodeName"})
 	add(spec.SchedulerName != corev1.DefaultSchedulerName, rule{name: "schedulerName"})
 	add(len(spec.ResourceClaims) > 0, rule{name: "resourceClaims"})
@@ -56,11 +47,11 @@ func rulesOf(pod *corev1.Pod) (rules []rule) {
 	add(len(together) > 0, rule{name: "pod affinity"})
 	add(slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread), rule{name: "topologySpreadConstraints"})
 	add(len(apart) > 0, rule{name: "pod anti-affinity", ofOneNode: !slices.ContainsFunc(apart, isWide)})
-	add(slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), hasHostPort), rule{name: "host ports", ofOneNode: true})
+	add(queues.HasHostPort(&spec), rule{name: "host ports", ofOneNode: true})
 	return rules
 }
 
-// unpinPod takes Kueue's gate off a new pod that has such a rule, or whose job has been misplaced before.
+// unpinPod takes Kueue's gate off a new pod that has such a rule, or whose job has been misplaced before or avoids one of its nodes.
 func (h handlers) unpinPod(ctx context.Context, r *review) error {
 	state, _ := h.state()
 	pod := &corev1.Pod{}
@@ -71,24 +62,29 @@ func (h handlers) unpinPod(ctx context.Context, r *review) error {
 	pod.Namespace = r.Namespace
 	rules := rulesOf(pod)
 	w := state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta))
-	if w == nil || len(rules) == 0 && w.Attempts().Failed == 0 {
+	_, avoidance := h.steering.ForPod(pod)
+	if w == nil || len(rules)+len(avoidance.Preferred) == 0 && w.Attempts().Failed == 0 {
 		return nil
 	}
 	if !w.HoldsQuota() {
 		// The cache is behind.
 		w, _ = kube.Get[queues.Workload](ctx, h.env.Client, queues.WorkloadKind.Ref(w.Namespace, w.Name))
 	}
-	if w == nil || !w.IsTrainingJob() || pod.Annotations[queues.SliceTopologyAnnotation] != "" {
+	if w == nil || pod.Annotations[queues.SliceTopologyAnnotation] != "" {
 		return nil
 	}
-	nodes := h.nodesOf(w.AssignmentOf(pod.Labels[queues.PodSetLabel]).Hosts)
+	assigned := w.AssignmentOf(pod.Labels[queues.PodSetLabel]).Hosts
+	nodes := h.nodesOf(assigned)
 	failures := w.Attempts().Failed
-	if failures == 0 && rules[0].ofOneNode && fillsEach(pod, nodes) {
+	canBePinned := failures == 0 && (len(rules) == 0 || rules[0].ofOneNode && fillsEach(pod, nodes))
+	if !w.IsTrainingJob() || canBePinned && !hasAvoided(assigned, avoidance) {
 		return nil
 	}
 
 	why := "The scheduler picks the nodes of the job's pods, since they could not be scheduled where Kueue had put them."
-	if len(rules) > 0 {
+	if canBePinned {
+		why = "The scheduler picks the nodes of the job's pods, since the job avoids one that Kueue had given it."
+	} else if len(rules) > 0 {
 		why = fmt.Sprintf("The scheduler picks the nodes of the job's pods, since Kueue does not consider their %s.", rules[0].name)
 		// Its first attempt was the scheduler's already.
 		failures++

@@ -17,33 +17,37 @@ import (
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
 	"example.com/training-operator/internal/manager/queueing"
+	"example.com/training-operator/internal/manager/steering"
 )
 
 type handlers struct {
-	env *control.Env
+	env      *control.Env
+	steering *steering.Steering
 	// state returns nil if there are no queues, and fails until they have been read.
 	state func() (*queueing.State, error)
 }
 
 // Register adds them all to a server.
-func Register(server webhook.Server, env *control.Env, state func() (*queueing.State, error)) {
-	h := handlers{env, state}
+func Register(server webhook.Server, env *control.Env, steering *steering.Steering, state func() (*queueing.State, error)) {
+	h := handlers{env, steering, state}
 	for path, handle := range map[string]func(context.Context, *review) error{
-		"/mutate-queued-job":   h.completeQueuedJob,
-		"/mutate-updated-job":  h.updateQueuedJob,
-		"/validate-scale":      h.checkScale,
-		"/mutate-gpu-pod":      h.gatePod,
-		"/validate-queued-job": h.checkQueuedJob,
-		"/mutate-workload":     h.placeWorkload,
-		"/mutate-pod":          h.unpinPod,
-		"/mutate-event":        calmEvent,
-		"/mutate-trainjob":     editor(keepNewerFields),
-		"/mutate-mpijob":       editor(completeMPIJob),
-		"/mutate-resume":       h.deferResume,
-		"/mutate-job":          h.noteSubmission,
-		"/mutate-job-pod":      editor(completeJobPod),
-		"/validate-runtime":    h.checkRuntime,
-		"/validate-probe":      func(context.Context, *review) error { return nil },
+		"/mutate-queued-job":     h.completeQueuedJob,
+		"/mutate-updated-job":    h.updateQueuedJob,
+		"/validate-scale":        h.checkScale,
+		"/mutate-gpu-pod":        h.gatePod,
+		"/validate-queued-job":   h.checkQueuedJob,
+		"/mutate-workload":       h.placeWorkload,
+		"/mutate-pod":            h.unpinPod,
+		"/mutate-event":          calmEvent,
+		"/mutate-trainjob":       editor(keepNewerFields),
+		"/mutate-mpijob":         editor(completeMPIJob),
+		"/mutate-resume":         h.deferResume,
+		"/mutate-job":            h.noteSubmission,
+		"/mutate-job-pod":        h.completeJobPod,
+		"/mutate-jobset":         editor(keepJobSetAffinity),
+		"/validate-hang-timeout": checkHangTimeout,
+		"/validate-runtime":      h.checkRuntime,
+		"/validate-probe":        func(context.Context, *review) error { return nil },
 	} {
 		server.Register(path, &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
 			return h.answer(ctx, request, handle)

@@ -61,6 +61,8 @@ type Source struct {
 	HasDevices bool
 	// WithPods has Read count every pod.
 	WithPods bool
+	// Avoided returns the hostnames that a job keeps off if it can. Only the manager sets it, and adds the nodes before the Workloads.
+	Avoided func(kube.Job) []string
 	// WasStartable is the Startable of the backlog before this one, if there was one.
 	WasStartable map[types.UID]time.Time
 	// WereHolders are its Holders.

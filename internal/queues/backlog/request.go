@@ -151,6 +151,7 @@ func (b *Backlog) requestsFor(e *entry, gpuType string) []queues.Request {
 	group := b.groups(e)
 	for _, i := range placed {
 		requests[i].Group = group
+		requests[i].Avoid = e.avoid
 		if level := e.podSets[i].together; pods > 1 && !e.ownTopology && b.canRequire(e, level) {
 			requests[i].Within = level
 		}

@@ -2,6 +2,7 @@ package backlog
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type shape struct {
 	ownTopology, constrained bool
 	// unknownDevices says why its claims cannot be counted, if that is so.
 	unknownDevices string
+	// avoid is as in a Request. The constraints of its GPU pods have those hosts ruled out.
+	avoid string
 }
 
 type podSet struct {
@@ -63,7 +66,15 @@ func (b *Backlog) shapeOf(w *queues.Workload) *shape {
 		s = b.newShape(w)
 		b.shapes[key.String()] = s
 	}
-	return s
+	hosts := b.avoidedBy(w)
+	if len(hosts) == 0 || w.Status.Admission != nil && w.Active() {
+		return s
+	}
+	fmt.Fprint(&key, w.Namespace, hosts)
+	if b.shapes[key.String()] == nil {
+		b.shapes[key.String()] = b.shapeAvoiding(w, s, hosts)
+	}
+	return b.shapes[key.String()]
 }
 
 func (b *Backlog) newShape(w *queues.Workload) *shape {

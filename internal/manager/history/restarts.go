@@ -1,0 +1,103 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"example.com/training-operator/internal/jobs/explain"
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runtimes"
+)
+
+// This file helps the restarts of a TrainJob as a whole.
+
+// survivorGraceSeconds is the least that a kubelet gives.
+const survivorGraceSeconds = 2
+
+// stopSurvivors spares a restart the wait for ranks that are slow to exit once their peer has died.
+// It must come before the Job controller's deletion, a second later: a kubelet does not shorten a grace period that has begun.
+func (r *recorder) stopSurvivors(ctx context.Context, j *job, pods []*pod) error {
+	restarts := r.jobSets.Get(j.Namespace + "/" + j.Name)
+	if !j.Kind.JobSet || j.Suspended || j.Finished() || restarts == nil || restarts.Counted >= restarts.Max {
+		return nil
+	}
+	i := slices.IndexFunc(pods, func(p *pod) bool {
+		return p.hasCrashed() && p.gone.IsZero() && p.Labels[runtimes.RestartsWholeLabel] != ""
+	})
+	if i < 0 || len(pods[i].OwnerReferences) == 0 || len(pods[i].Spec.Containers) == 0 || mainContainer(j, pods[i]) != "node" {
+		return nil
+	}
+	crashed := pods[i]
+	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !slices.Equal(p.OwnerReferences, crashed.OwnerReferences) })
+	// Ranks that are stopped on purpose may be saving a checkpoint.
+	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped || p.isDisrupted() }) {
+		return nil
+	}
+	survivors := slices.DeleteFunc(siblings, func(p *pod) bool {
+		// An owner who has chosen a grace period needs it.
+		hasOwnGrace := ptr.Deref(p.Spec.TerminationGracePeriodSeconds, 0) != corev1.DefaultTerminationGracePeriodSeconds
+		return !p.isLive() || hasOwnGrace || kube.Container(*p.Pod, "node").State.Running == nil
+	})
+	if len(survivors) == 0 {
+		return nil
+	}
+	message := fmt.Sprintf("Pod %s has failed, so the job restarts as option job-restarts says. Its other ranks get %d seconds to exit.", crashed.Name, survivorGraceSeconds)
+	r.env.Record(ctx, j.event(crashed.Pod, corev1.EventTypeNormal, "StoppingRanks", message))
+	return kube.InParallel(survivors, func(p *pod) error { return r.env.Client.DeleteWithin(ctx, p.Pod, survivorGraceSeconds) })
+}
+
+func (p *pod) isDisrupted() bool {
+	return kube.PodCondition(p.Pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+}
+
+func (p *pod) hasCrashed() bool {
+	return p.Status.Phase == corev1.PodFailed && !p.stopped && slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Terminated != nil && c.State.Terminated.ExitCode != 0
+	})
+}
+
+// excuse marks the crashes on nodes that have turned out suspect, and returns how many are new.
+// The job must have left the node, or one that crashes everywhere could restart for ever.
+func (r *recorder) excuse(run *runs.Run, s scene) (count int) {
+	if len(run.Status.Attempts) < 2 || !s.job.Kind.JobSet || s.runningSince().IsZero() {
+		return 0
+	}
+	list := r.steering.Suspects()
+	for i := range run.Status.Attempts {
+		a := &run.Status.Attempts[i]
+		if a.Excused || a.Reason != runs.Crash || !a.MayBlameNode() || list.Find(run.Namespace, a.Rank.Node) == nil {
+			continue
+		}
+		if !slices.ContainsFunc(s.pods, func(p *pod) bool { return p.isLive() && list.Find(run.Namespace, p.Spec.NodeName) != nil }) {
+			a.Excused = true
+			count++
+		}
+	}
+	return count
+}
+
+// refund gives a JobSet back the restarts that a node has cost it. Nothing else can lower its count, and its limit cannot change.
+func (r *recorder) refund(ctx context.Context, j *job, count int) error {
+	ref := explain.JobSetKind.Ref(j.Namespace, j.Name)
+	set, err := kube.Get[explain.Child](ctx, r.env.Client, ref)
+	if set == nil || set.Status.RestartsCountTowardsMax == 0 {
+		return err
+	}
+	const path = "/status/restartsCountTowardsMax"
+	counted := set.Status.RestartsCountTowardsMax
+	err = r.env.Client.PatchStatus(ctx, ref, []kube.PatchOp{kube.Expect(path, counted), kube.Set(path, max(counted-count, 0))})
+	if err != nil {
+		return errors.Join(errors.New("cannot give the job its restarts back"), err)
+	}
+	r.env.Record(ctx, kube.JobEvent{
+		Job: j.ref(), Cause: fmt.Sprint(set.Status.Restarts, counted), Type: corev1.EventTypeNormal, Reason: "RestartsRefunded",
+		Message: fmt.Sprintf("%d of the job's restarts no longer count, since it had crashed on a node that is suspect.", min(count, counted)),
+	})
+	return nil
+}
