@@ -31,6 +31,24 @@ func TestLostNodeTimeout(t *testing.T) {
 	}
 }
 
+func TestHangTimeout(t *testing.T) {
+	for want, spellings := range map[time.Duration][]string{
+		0:                {"", "0", " 0s\r\n", "Never", "OFF"},
+		90 * time.Minute: {"90m", "1h 30m", "1.5 Hours\n"},
+	} {
+		for _, spelling := range spellings {
+			c, err := configtest.Parse(t, configtest.Options{"hang-timeout": spelling})
+			require.NoError(t, err, spelling)
+			require.Equal(t, want, c.HangTimeout, spelling)
+		}
+	}
+	for value, cause := range map[string]string{"1800": "has no unit", "5s": "too short", "true": "not a duration"} {
+		_, err := configtest.Parse(t, configtest.Options{"hang-timeout": value})
+		require.ErrorContains(t, err, cause, value)
+		require.ErrorContains(t, err, "such as 45m", value)
+	}
+}
+
 func TestCleanPodPolicy(t *testing.T) {
 	for _, c := range []struct {
 		options configtest.Options

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -54,7 +55,30 @@ func (c *Client) Apply(ctx context.Context, object Object, options ApplyOptions)
 			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
 		}
 	}
+	if without, found := object.withoutImmutable(err); found {
+		if _, err = c.apply(ctx, without, version, acceptMeta, forReal); err == nil {
+			_, err = c.apply(ctx, object, "", acceptMeta, forReal)
+		}
+	}
 	return err
+}
+
+// withoutImmutable takes out of a runtime the fields that the API server has refused to change.
+// Trainer's CRD copies those rules from JobSet's. They do not keep a field from being removed, or added.
+func (o Object) withoutImmutable(err error) (without Object, found bool) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || o.Kind.Name != "ClusterTrainingRuntime" || status.ErrStatus.Details == nil {
+		return o, false
+	}
+	o.content = o.content.DeepCopy()
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if !strings.Contains(cause.Message, "Value is immutable") || strings.Contains(cause.Field, "[") {
+			return o, false
+		}
+		unstructured.RemoveNestedField(o.content.Object, strings.Split(cause.Field, ".")...)
+		found = true
+	}
+	return o, found
 }
 
 // Disown takes the charm's fields out of an object, and leaves those of others.

@@ -58,7 +58,8 @@ func (p *planner) installsManager(in components.Instance) bool {
 			return true
 		}
 	}
-	starting := len(p.Waiting) > 0 || slices.ContainsFunc(p.runnableSteps(), func(s Step) bool { return s.Stage == Deployments })
+	// The test job is among the steps for pods.
+	starting := len(p.Waiting) > 0 || slices.ContainsFunc(p.runnableSteps(), func(s Step) bool { return s.Stage == Deployments || s.Stage == Pods })
 	serves := func(c *Component) bool { return c.Planned && c.Controller != nil && len(c.ReadyPods()) > 0 }
 	return !starting && slices.ContainsFunc(p.Components, serves)
 }

@@ -82,27 +82,37 @@ func TestSettings(t *testing.T) {
 			require.Equal(t, restarts > 0, labels[runtimes.RestartsWholeLabel] != "")
 		}
 		require.EqualValues(t, policy, node.Template.Spec.RestartPolicy)
-		require.Equal(t, restarts > 0, node.BackoffLimit != nil && node.PodFailurePolicy != nil)
+		require.Equal(t, restarts > 0, node.PodFailurePolicy != nil)
 		require.NotEmpty(t, node.Template.Spec.Tolerations)
 		require.Empty(t, fetch.Template.Spec.Tolerations)
 		require.Nil(t, fetch.BackoffLimit, "a download keeps its retries")
 	}
 }
 
+func TestAPatchKeepsItsRestartPolicy(t *testing.T) {
+	all, err := render(t, configtest.Options{"runtime-patch": ofJobs(torch, job("node", "{restartPolicy: OnFailure}"))})
+	require.NoError(t, err)
+	patched := all[0].Spec.Template.Spec.ReplicatedJobs[0].Template.Spec
+	require.EqualValues(t, "OnFailure", patched.Template.Spec.RestartPolicy)
+	require.Nil(t, patched.PodFailurePolicy)
+	require.Empty(t, patched.Template.Labels[runtimes.RestartsWholeLabel], "nothing force-deletes its pods")
+	require.NotNil(t, all[1].Spec.Template.Spec.ReplicatedJobs[1].Template.Spec.PodFailurePolicy, "other runtimes restart as a whole")
+}
+
 func TestBadPatches(t *testing.T) {
 	for patch, cause := range map[string]string{
-		"all: {metadata: {name: other}}":                                                   "changes the kind, the name",
-		"all: {metadata: {labels: {charm.training-operator/model: a}}}":                    "the charm's own labels",
-		"all: {spec: {mlPolicy: {numNodes: 2, mpi: {}}}}":                                  "number of MPI launchers",
-		"all: {spec: {template: null}}":                                                    "leaves no list of replicatedJobs",
-		"all: {spec: {template: {spec: {replicatedJobs: {name: node}}}}}":                  "replicatedJobs",
-		ofJobs("all", "{template: {}}"):                                                    "each list item has its name",
-		ofJobs("all", job("nodes", "{}")):                                                  `"nodes", which no runtime has`,
-		ofJobs(torch, job("nodes", "{nodeName: a}")):                                       "no container",
-		ofJobs("all", job("node", "{toleration: []}")):                                     `unknown field "spec.template.spec.toleration"`,
-		ofJobs("all", job("node", "{containers: [{name: pytorch, tty: true}]}")):           `container "pytorch"`,
-		ofJobs("all", job("node", "{restartPolicy: OnFailure}")):                           "must be Never",
-		ofJobs(tune, job("node", "{containers: [{name: node, env: [{value: hunter2}]}]}")): "each list item has its name",
+		"all: {metadata: {name: other}}":                                         "changes the kind, the name",
+		"all: {metadata: {labels: {charm.training-operator/model: a}}}":          "the charm's own labels",
+		"all: {spec: {mlPolicy: {numNodes: 2, mpi: {}}}}":                        "number of MPI launchers",
+		"all: {spec: {template: null}}":                                          "leaves no list of replicatedJobs",
+		"all: {spec: {template: {spec: {replicatedJobs: {name: node}}}}}":        "replicatedJobs",
+		ofJobs("all", "{template: {}}"):                                          "each list item has its name",
+		ofJobs("all", job("nodes", "{}")):                                        `"nodes", which no runtime has`,
+		ofJobs(torch, job("nodes", "{nodeName: a}")):                             "no container",
+		ofJobs("all", job("node", "{toleration: []}")):                           `unknown field "spec.template.spec.toleration"`,
+		ofJobs("all", job("node", "{containers: [{name: pytorch, tty: true}]}")): `container "pytorch"`,
+		ofJobs("all", "{name: node, template: {spec: {podFailurePolicy: {rules: []}, template: {spec: {restartPolicy: OnFailure}}}}}"): "must be Never",
+		ofJobs(tune, job("node", "{containers: [{name: node, env: [{value: hunter2}]}]}")):                                             "each list item has its name",
 	} {
 		_, err := render(t, configtest.Options{"runtime-patch": patch, "job-restarts": 1})
 		require.ErrorAs(t, err, new(config.PatchError), patch)

@@ -33,13 +33,15 @@ func deleteJob(w *harness.World, job *harness.Training, flags ...string) {
 }
 
 // BenchmarkKilledRank times three ranks of real PyTorch, from each of four kills to
-// the next step. Units that start with "upstream-" are the same with job-restarts=0.
+// the next step. Units that start with "upstream-" are the same with job-restarts=0, and "slow-" with a script that takes 20 s to exit.
 func BenchmarkKilledRank(b *testing.B) {
 	w, s := trainingWorld(b), samples{}
 	for b.Loop() {
-		for prefix, restarts := range map[string]int{"": 4, "upstream-": 0} {
+		for prefix, restarts := range map[string]int{"": 6, "slow-": 6, "upstream-": 0} {
 			w.Set(fmt.Sprint("job-restarts=", restarts))
-			job := w.Train("trainjob", endless(3))
+			options := endless(3)
+			options.SlowToExit = prefix == "slow-"
+			job := w.Train("trainjob", options)
 			// The job's own timestamp has only whole seconds.
 			submitted := time.Now()
 			job.AwaitStep()
@@ -81,7 +83,7 @@ func BenchmarkLostNode(b *testing.B) {
 	for b.Loop() {
 		loseNode(w, s, "")
 	}
-	w.Reset("lost-node-timeout", "job-restarts")
+	w.Set("lost-node-timeout=", "job-restarts=0")
 	loseNode(w, s, "upstream-")
 	s.report(b)
 }

@@ -60,6 +60,13 @@ func Label(key, value string) Edit {
 	}
 }
 
+// Annotation adds an annotation.
+func Annotation(key, value string) Edit {
+	return func(job *unstructured.Unstructured) error {
+		return unstructured.SetNestedField(job.Object, value, "metadata", "annotations", key)
+	}
+}
+
 // OwnedBy makes a stored object the job's controller.
 func OwnedBy(owner *unstructured.Unstructured) Edit {
 	return func(job *unstructured.Unstructured) error {

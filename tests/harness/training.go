@@ -31,7 +31,9 @@ type TrainingOptions struct {
 	SaveEvery int
 	// Pause follows each step.
 	Pause time.Duration
-	Edit  func(job *unstructured.Unstructured)
+	// SlowToExit has the script take its time over a crash, and ignore SIGTERM meanwhile.
+	SlowToExit bool
+	Edit       func(job *unstructured.Unstructured)
 }
 
 // A Training is a job that runs real PyTorch.
@@ -89,6 +91,7 @@ func (w *World) Train(kind string, o TrainingOptions) *Training {
 		replace(o.Name != "", "train-pytorch", ": %v", o.Name)
 		replace(o.Ranks != 0, "1", "Worker:\n      replicas: %v", o.Ranks-1)
 	}
+	replace(o.SlowToExit, "os._exit(1)", "%v\n", "time.sleep(20)")
 	first, rest, _ := strings.Cut(text, "\n---\n")
 	_, err := w.Kubectl(w.Ctx, rest, "-n", w.Jobs, "apply", "-f", "-")
 	require.NoError(w.T, err)
@@ -202,12 +205,18 @@ func (t *Training) AwaitResume(after time.Time) (step Step) {
 // when memory runs out. It returns the rank's pod, and the time.
 func (t *Training) Kill(rank int) (pod corev1.Pod, at time.Time) {
 	t.w.T.Helper()
+	return t.Signal(rank, syscall.SIGKILL)
+}
+
+// Signal is Kill with any signal.
+func (t *Training) Signal(rank int, signal syscall.Signal) (pod corev1.Pod, at time.Time) {
+	t.w.T.Helper()
 	t.w.Until(fmt.Sprintf("rank %d runs", rank), func() error {
 		t.Lines()
 		for _, pod = range t.w.PodsOf(t.Unstructured, 0) {
 			if pid := processOf(pod, rank); pid != 0 && pod.DeletionTimestamp == nil {
 				at = time.Now()
-				return syscall.Kill(pid, syscall.SIGKILL)
+				return syscall.Kill(pid, signal)
 			}
 		}
 		return Want(false, "no such process")

@@ -32,6 +32,9 @@ const (
 	// deleted. They exit with 143, or with 137 at the end of the grace period.
 	StopSecondsAnnotation = "sandbox.example.com/stop-seconds"
 
+	// A node whose name starts with one of these and a hyphen rejects every pod, or lacks the runtime of each.
+	Rejecting, Runtimeless = "rejecting", "runtimeless"
+
 	nodeTimeout = 3 * time.Minute
 	// missedHeartbeat is a little more than the time between two.
 	missedHeartbeat = 12 * time.Second
@@ -45,6 +48,8 @@ type Node struct {
 	Type, Rack, Zone string
 	// GPUs is 0 for a node without any, which has no taint either.
 	GPUs int
+	// LogPort is where its kubelet serves logs. Without one, a request for a log goes to the real kubelet, and so fails at once.
+	LogPort int
 }
 
 // AddNodes registers nodes, and waits until pods can be scheduled to them.
@@ -161,9 +166,9 @@ func (n Node) object(minor int) *corev1.Node {
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: GPU, Value: "present", Effect: corev1.TaintEffectNoSchedule}}},
 		Status: corev1.NodeStatus{
 			Capacity: capacity, Allocatable: capacity,
-			// A request for a pod's log goes to the real kubelet, and so fails at once.
-			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: NodeIP}, {Type: corev1.NodeHostName, Address: n.Name}},
-			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: fmt.Sprintf("v1.%d.0", minor), OperatingSystem: "linux", Architecture: runtime.GOARCH},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(n.LogPort)}},
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: NodeIP}, {Type: corev1.NodeHostName, Address: n.Name}},
+			NodeInfo:        corev1.NodeSystemInfo{KubeletVersion: fmt.Sprintf("v1.%d.0", minor), OperatingSystem: "linux", Architecture: runtime.GOARCH},
 		},
 	}
 	if n.GPUs == 0 {

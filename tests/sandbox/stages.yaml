@@ -48,6 +48,7 @@ spec:
     matchExpressions:
       - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - jq: {key: .status.phase, operator: In, values: [Pending]}
+      - jq: {key: '.spec.nodeName | test("^(rejecting|runtimeless)-")', operator: In, values: ["false"]}
   steps:
     - patch:
         subresource: status
@@ -80,6 +81,51 @@ spec:
             {{ range .spec.containers }}
             - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: true, started: true, state: {running: {startedAt: {{ $now }}}}}
             {{ end }}
+---
+# The node's device plugin fails. As with a real kubelet, the status has no container.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-reject}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .status.phase, operator: In, values: [Pending]}
+      - jq: {key: '.spec.nodeName | startswith("rejecting-")', operator: In, values: ["true"]}
+  steps:
+    - patch:
+        subresource: status
+        template: |
+          metadata: {resourceVersion: {{ Quote .metadata.resourceVersion }}}
+          status:
+            phase: Failed
+            reason: UnexpectedAdmissionError
+            message: "Pod was rejected: Allocate failed due to no healthy devices present; cannot allocate unhealthy devices nvidia.com/gpu, which is unexpected"
+            conditions: null
+---
+# The node's containerd lacks the handler of the pod's RuntimeClass.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-no-runtime}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .status.phase, operator: In, values: [Pending]}
+      - jq: {key: .status.startTime, operator: DoesNotExist}
+      - jq: {key: '.spec.nodeName | startswith("runtimeless-")', operator: In, values: ["true"]}
+  steps:
+    - event:
+        type: Warning
+        reason: FailedCreatePodSandBox
+        message: 'Failed to create pod sandbox: rpc error: code = Unknown desc = failed to get sandbox runtime: no runtime for "nvidia" is configured'
+    - patch:
+        subresource: status
+        template: |
+          metadata: {resourceVersion: {{ Quote .metadata.resourceVersion }}}
+          status: {startTime: {{ Quote Now }}}
 ---
 # The node lifecycle controller has marked the pod, and its node is back.
 apiVersion: kwok.x-k8s.io/v1alpha1

@@ -38,7 +38,7 @@ func LastLed(ctx context.Context, client *kube.Client, app components.App) (at t
 // IsRecording reports whether a manager keeps the runs current.
 func IsRecording(ctx context.Context, c *jobs.Cluster) (bool, error) {
 	at, held, err := LastLed(ctx, c.Client, c.App)
-	return held && c.Now().Sub(at) < leaseTime, err
+	return held && time.Since(at) < leaseTime, err
 }
 
 // readQueuedRuns leaves none if the Workloads are the better source.

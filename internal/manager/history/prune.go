@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/control"
 	"example.com/training-operator/internal/runs"

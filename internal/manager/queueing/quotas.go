@@ -65,7 +65,7 @@ func (q *quotas) reconcile(ctx context.Context, _ string) (again time.Time, err 
 	t := q.target(live)
 	changes, err := q.plan(t, live)
 	// Every change of a job brings a run, and few bring a change of a quota.
-	q.pause(max(quotasPause, pauseFactor*time.Since(began)))
+	q.pause(quotasPause + pauseAfter(time.Since(began)))
 	if err == nil {
 		err = q.write(ctx, changes)
 	}

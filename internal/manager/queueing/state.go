@@ -223,7 +223,14 @@ func followSpec[T any, P store.Object[T]](ctx context.Context, s *store.Store[T]
 const (
 	minPause    = 25 * time.Millisecond
 	pauseFactor = 4
+	// A pause under shortPause is not noticed, so until then it keeps to a twentieth.
+	shortPause       = 100 * time.Millisecond
+	shortPauseFactor = 20
 )
+
+func pauseAfter(work time.Duration) time.Duration {
+	return max(minPause, pauseFactor*work, min(shortPauseFactor*work, shortPause))
+}
 
 // With calls use with a backlog whose queues are current. Its jobs may be a moment old.
 func (s *State) With(use func(*backlog.Backlog)) {
@@ -313,7 +320,7 @@ func (s *State) rebuild() {
 			v.settled = false
 		}
 	}
-	v.stale = time.Now().Add(max(minPause, pauseFactor*time.Since(began)))
+	v.stale = time.Now().Add(pauseAfter(time.Since(began)))
 	s.view = v
 }
 
@@ -349,7 +356,7 @@ func (t *throttle) wait(ctx context.Context) error { return kube.Sleep(ctx, time
 
 // spent notes the computing since began.
 func (t *throttle) spent(began time.Time) {
-	t.pause(max(minPause, pauseFactor*time.Since(began)))
+	t.pause(pauseAfter(time.Since(began)))
 }
 
 func (t *throttle) pause(d time.Duration) { t.next = time.Now().Add(d) }

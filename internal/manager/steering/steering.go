@@ -51,7 +51,7 @@ func keyOf(job kube.Ref) string { return job.Kind.Name + "/" + job.Namespace + "
 func recordOf(run *runs.Run) *record {
 	r := &record{uid: run.Spec.UID, evidence: suspects.EvidenceOf(run), waived: run.Status.AvoidsNone}
 	if run.Status.EndTime.IsZero() {
-		r.job = keyOf(kube.Kind{Name: run.Spec.Kind}.Ref(run.Namespace, run.Spec.Name))
+		r.job = keyOf(kube.Ref{Kind: kube.Kind{Name: run.Spec.Kind}, Namespace: run.Namespace, Name: run.Spec.Name})
 		r.failures = runs.Failures(run.Status.Attempts)
 	}
 	if last := runs.LastEnded(run.Status.Attempts); last != nil {

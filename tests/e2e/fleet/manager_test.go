@@ -103,8 +103,9 @@ func testWithoutJuju(f fleet.Fleet) {
 
 	require.NoError(f.T, f.Clientset.CoreV1().Pods(f.Model.Name).Delete(f.Ctx, f.Manager().Pod().Name, metav1.DeleteOptions{}))
 	manifest := f.Manifest("pytorchjob", f.Namespace("late-team"), 3, 8)
-	f.Until("its successor takes a job", func() error { return f.Try(manifest) })
+	// Until the old pod is gone, it may be the one that answers.
 	f.Drained()
+	f.Until("its successor takes a job", func() error { return f.Try(manifest) })
 	j := f.Submitted(manifest).Runs(3).IsIn("rack-2")
 	message := j.Stopped("MaxTimeExceeded")
 	require.Contains(f.T, f.Manager().Log(), message)

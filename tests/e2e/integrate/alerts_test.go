@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
 )
 
 var caused = map[string]bool{}
@@ -84,6 +85,13 @@ func jobsFail(w *harness.World, p harness.Prometheus) {
 }
 
 // Trainer's webhook overlooks that it could not merge a patch into the runtime.
+func nodeIsMarked(w *harness.World, p harness.Prometheus) {
+	neverRaised(p, "TrainingNodeSuspect")
+	w.K("label", "node", sandbox.NodeName, "autopilot.ibm.com/gpuhealth=EVICT")
+	defer w.K("label", "node", sandbox.NodeName, "autopilot.ibm.com/gpuhealth-")
+	raised(p, "TrainingNodeSuspect", fmt.Sprintf("node=%q", sandbox.NodeName), 1)
+}
+
 func webhookPanics(w *harness.World, p harness.Prometheus) {
 	neverRaised(p, "TrainingWebhookErrors")
 	job := trainJob(w, harness.Pod(func(pod *corev1.PodSpec) { pod.ImagePullSecrets = []corev1.LocalObjectReference{{}} }))

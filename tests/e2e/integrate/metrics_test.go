@@ -31,6 +31,7 @@ func TestMetricsOfRealFaults(t *testing.T) {
 		{"each Prometheus charm scrapes beside the collector", otherScrapers},
 		{"jobs fail", jobsFail},
 		{"every panel has data", panelsHaveData},
+		{"a health tool marks a node", nodeIsMarked},
 		{"a webhook panics", webhookPanics},
 		{"a webhook is slow", webhookIsSlow},
 		{"another project's webhook holds up the controllers", controllersFallBehind},

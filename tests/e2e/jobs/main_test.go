@@ -41,6 +41,8 @@ func TestJobs(t *testing.T) {
 	w.Part("training", testTrainingExamples)
 	w.Part("mpi", testMPI)
 	w.Part("whole-restarts", testWholeRestarts)
+	w.Part("frozen-rank", testFrozenRank)
+	w.Part("node-faults", testNodeFaults)
 	w.Part("crash-loop", testCrashLoop)
 	w.Part("first-crash", testFirstCrash)
 	w.Part("pytorchjob-restarts", testPyTorchJobRestarts)

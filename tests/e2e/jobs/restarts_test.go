@@ -3,6 +3,8 @@ package jobs_test
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -10,8 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/tests/harness"
+	"example.com/training-operator/tests/sandbox"
 	"example.com/training-operator/tests/standin"
 )
 
@@ -65,6 +69,39 @@ func testWholeRestarts(t *testing.T, w *harness.World) {
 	require.Contains(t, attempts[4].Rank.LastLines, "SIGKILL")
 }
 
+// E4: the other ranks wait for one that is frozen, and nothing crashes.
+func testFrozenRank(t *testing.T, w *harness.World) {
+	const timeout = 15 * time.Second
+	job := w.Train("trainjob", harness.TrainingOptions{Ranks: 2, Steps: 100000, Pause: 300 * time.Millisecond})
+	defer w.K("-n", w.Jobs, "delete", "trainjob", job.GetName(), "--wait=false")
+	job.AwaitStep()
+	w.K("-n", w.Jobs, "annotate", "trainjob", job.GetName(), jobs.HangAnnotation+"="+timeout.String())
+	_, at := job.Signal(1, syscall.SIGSTOP)
+	job.AwaitResume(at)
+	requireNoStepLost(t, job, 1)
+	attempts := w.AwaitRun(job.Unstructured, "has a second attempt", func(s runs.Status) bool { return s.Restarts > 0 }).Attempts
+	require.Equal(t, []string{"silent", ""}, reasonsOf(attempts))
+	require.Contains(t, attempts[0].Rank.LastLines, " loss ")
+	require.Equal(t, "5", explain(w, job.GetName()).Get("restarts-left"))
+	require.Contains(t, w.K("-n", w.Jobs, "get", "events", "--field-selector=reason=HangTimeout"), "The job is restarted")
+}
+
+// E2 and E3 on the real kubelet, which has neither so many cores nor such a runtime.
+func testNodeFaults(t *testing.T, w *harness.World) {
+	w.Put("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: nvidia}, handler: nvidia}")
+	runtimeless := w.Create(named(w, "pytorchjob", "runtimeless", harness.Pod(func(pod *corev1.PodSpec) { pod.RuntimeClassName = new("nvidia") })))
+	w.Put(fmt.Sprintf(`{apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainingRuntime, metadata: {name: bound, namespace: %s}, spec: %s}`, w.Jobs,
+		strings.Replace(w.K("get", "clustertrainingruntime", "torch-distributed", "-o=jsonpath={.spec}"), `"restartPolicy"`, `"nodeName":"`+sandbox.NodeName+`","restartPolicy"`, 1)))
+	rejected := named(w, "trainjob", "rejected", harness.RuntimeOfKind("TrainingRuntime", "bound"), harness.Limit("cpu", "1000"))
+	w.Until("Trainer has seen the runtime", func() error { return w.Try(rejected) })
+	rejected = w.Create(rejected)
+	require.Contains(t, w.RunSays(runtimeless, "created", "node-fault").Remedy, "of node "+sandbox.NodeName)
+	w.Until("the rejected pod is replaced", func() error { return harness.Want(len(w.PodsOf(rejected, 0)) > 1) })
+	require.Equal(t, "6", explain(w, "rejected").Get("restarts-left"))
+	w.Delete(runtimeless)
+	w.Delete(rejected)
+}
+
 func reasonsOf(attempts []runs.Attempt) (reasons []string) {
 	for _, a := range attempts {
 		reasons = append(reasons, a.Reason)
@@ -76,6 +113,7 @@ func reasonsOf(attempts []runs.Attempt) (reasons []string) {
 func testCrashLoop(t *testing.T, w *harness.World) {
 	w.Set("job-restarts=1")
 	defer w.Reset("job-restarts")
+	w.Active()
 	job := w.Create(w.NewJob("trainjob", harness.Script(`trap "exit 1" TERM; if [ $PET_NODE_RANK = 1 ]; then echo out of luck; exit 3; fi; sleep 60 & wait`)))
 	w.Await(job, "Failed")
 	explained := explain(w, job.GetName())

@@ -1,6 +1,8 @@
 package operate_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,10 +23,14 @@ func failedRollouts(t *testing.T, w *harness.World) {
 		w.Status("blocked", append(says, "an earlier pod still serves")...)
 		require.NoError(t, w.Submit("pytorchjob"))
 		w.Quiet()
-		w.Status("blocked", says...)
-		found := w.TryRun("diagnose", nil)
-		require.Equal(t, "pods", found.Get("broken"), found.Failure)
-		require.Contains(t, found.Failure, says[0])
+		// Between two crashes the container runs for a moment, and may have got over the last.
+		w.Until("a later hook and diagnose say the same", func() error {
+			w.Hook()
+			status, found := w.App.Status(), w.TryRun("diagnose", nil)
+			require.Equal(t, "pods", found.Get("broken"), found.Failure)
+			lacksText := slices.ContainsFunc(says, func(text string) bool { return !strings.Contains(status.Message, text) })
+			return harness.Want(status.State == "blocked" && !lacksText && strings.Contains(found.Failure, says[0]), status, found.Failure)
+		})
 
 		w.Reset("training-operator-image")
 		w.Active()

@@ -86,3 +86,14 @@ tests:
       - expr: ALERTS{framework=~"all-at-once|jobset"}
         eval_time: 70m
         exp_samples: []
+
+  - interval: 1m
+    input_series:
+      - {series: 'training_manager_node_suspect{node="bad", job_namespace="a", pod="x"}', values: 1x20}
+      - {series: 'training_manager_node_suspect{node="bad", job_namespace="b", pod="y"}', values: 1x20}
+      - {series: 'training_manager_node_suspect{node="cleared", job_namespace="a"}', values: 1x2 stale}
+    promql_expr_test:
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="TrainingNodeSuspect", node="bad"}', value: 1}
