@@ -13,9 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -162,23 +160,16 @@ func (r *fleetRun) measure(s samples) {
 	defer r.checkUsage(s)()
 	r.counts, r.waits = map[string]float64{}, map[int][]float64{}
 	r.sightings = map[types.UID]sighting{}
-	pods, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ObjectType: &corev1.Pod{}, Handler: cache.ResourceEventHandlerFuncs{},
-		ListerWatcher: cache.NewListWatchFromClient(r.Clientset.CoreV1().RESTClient(), "pods", "", fields.Everything()),
-	})
-	stop := make(chan struct{})
-	defer close(stop)
-	go informer.Run(stop)
+	pods, stop := watchPods(r.World)
+	defer stop()
 	hooks, began, filled := r.Wakes(), time.Now(), false
 	for last := began; r.counts["ended"] < fleetJobs; time.Sleep(200 * time.Millisecond) {
 		require.Less(r.T, time.Since(began), 30*time.Minute, "jobs are stuck: %v", r.counts)
-		byJob := map[string][]*corev1.Pod{}
-		for _, item := range pods.List() {
-			pod := item.(*corev1.Pod)
-			name := pod.Labels["training.kubeflow.org/job-name"] + pod.Labels["jobset.sigs.k8s.io/jobset-name"] + pod.Labels[fleet.AppLabel]
-			if name != "" && pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && !kube.Ended(pod.Status.Phase) {
-				byJob[name] = append(byJob[name], pod)
-			}
+		byJob := pods()
+		for name, own := range byJob {
+			byJob[name] = slices.DeleteFunc(own, func(pod *corev1.Pod) bool {
+				return pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || kube.Ended(pod.Status.Phase)
+			})
 		}
 		elapsed := time.Since(last).Seconds()
 		last = time.Now()

@@ -87,13 +87,15 @@ type round struct {
 
 func (r *round) Cleanup(f func()) { r.cleanups = append(r.cleanups, f) }
 
+func (r *round) cleanUp() {
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
+}
+
 func inWorld(b *testing.B, do func(w *harness.World)) {
 	r := &round{B: b}
-	defer func() {
-		for _, cleanup := range slices.Backward(r.cleanups) {
-			cleanup()
-		}
-	}()
+	defer r.cleanUp()
 	do(harness.New(r))
 }
 

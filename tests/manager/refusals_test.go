@@ -67,14 +67,16 @@ func testRefusals(f rig) {
 	}
 
 	waiting := f.Queue(teamA, 1, 2)
+	// Kueue's webhook also refuses to have the label taken off, and either may answer first.
 	for patch, says := range map[string]string{
 		`{"spec": {"runPolicy": {"suspend": false}}}`:                                       "only Kueue starts a queued job",
-		`{"metadata": {"labels": {"` + queues.NameLabel + `": null}}}`:                      "would pass by the quota",
+		`{"metadata": {"labels": {"` + queues.NameLabel + `": null}}}`:                      "would pass by the quota|queue-name must not be empty",
 		`{"spec": {"runPolicy": {"managedBy": "` + multiKueue + `"}}}`:                      "managedBy",
 		`{"metadata": {"ownerReferences": [` + harness.Text(controllerRef(running)) + `]}}`: "would pass by the quota",
 	} {
 		_, err := f.ClientFor(waiting.Unstructured).Patch(f.Ctx, waiting.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-		require.ErrorContains(f.T, err, says, patch)
+		require.Error(f.T, err, patch)
+		require.Regexp(f.T, says, err.Error(), patch)
 	}
 
 	f.Put("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: important}, value: 1000}")

@@ -64,6 +64,9 @@ func (f rig) usageOf(namespace, by string) (own []usageRow) {
 
 // A researcher sees why a job waits, when it starts, and what became of each attempt.
 func testRuns(f rig) {
+	// The rank that crashes stays in its pod.
+	f.Set("avoid-bad-nodes=false")
+	defer f.Reset("avoid-bad-nodes")
 	f.Configure("node", fleet.Entry("q", teamA, "{"+h100+": 16}", "max-time: 48h"))
 	holder := f.Send("trainjob", teamA, 2, 4, harness.Deadline(600)).Runs(2)
 	crashing := f.Start(teamA, 2, 4, harness.RestartPolicy(corev1.RestartPolicyOnFailure))
