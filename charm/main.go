@@ -44,7 +44,7 @@ func dispatch(ctx context.Context) error {
 		return err
 	}
 	// It loads beside the catalog.
-	go components.Builtin()
+	go func() { components.Builtin().Preload() }()
 	catalog, err := upstream.Open(os.DirFS(env.CharmDir))
 	if err != nil {
 		return err

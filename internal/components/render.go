@@ -104,15 +104,15 @@ func (r Renderer) Render(in Instance, spec Spec) ([]kube.Object, error) {
 	var group errgroup.Group
 	var deployment kube.Object
 	group.Go(func() (err error) { deployment, err = r.deployment(v); return })
+	var parts []kube.Object
+	if in.IsManager() {
+		group.Go(func() (err error) { parts, err = r.parts(in); return })
+	}
 	objects, err := r.objects(in.Component, v, files...)
 	if err = errors.Join(err, group.Wait()); err != nil {
 		return nil, err
 	}
-	var parts []kube.Object
-	if in.IsManager() {
-		parts, err = r.parts(in)
-	}
-	return slices.Concat(objects, parts, []kube.Object{deployment}), err
+	return slices.Concat(objects, parts, []kube.Object{deployment}), nil
 }
 
 // UserRoles returns the roles that Kubeflow adds to those of its profiles.

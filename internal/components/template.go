@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"text/template"
@@ -33,10 +34,10 @@ const (
 	webhooksFile = "webhooks.yaml"
 )
 
-var componentFiles = []string{
-	settingsFile, probeFile, objectsFile, resourcesFile, userRolesFile, jobRulesFile, queueRulesFile, webhooksFile,
-	"component.yaml", "jobs.yaml", "files", "runtimes",
-}
+var (
+	renderedFiles  = []string{settingsFile, probeFile, objectsFile, resourcesFile, userRolesFile, jobRulesFile, queueRulesFile, webhooksFile}
+	componentFiles = slices.Concat(renderedFiles, []string{"component.yaml", "jobs.yaml", "files", "runtimes"})
+)
 
 // listFiles refuses a file that nothing would read, such as a misnamed template.
 func (c *Component) listFiles() error {
@@ -67,6 +68,19 @@ func (r *Registry) expand(file string, data any) (string, error) {
 		return "", fmt.Errorf("cannot render %s: %w", file, err)
 	}
 	return text.String(), nil
+}
+
+// Preload parses the templates that every hook renders. A hook has a core to spare while it asks Juju for its options.
+func (r *Registry) Preload() {
+	for _, dir := range []string{"common", ManagerID, "operator"} {
+		files, _ := fs.Glob(r.files, dir+"/*")
+		for _, file := range files {
+			if name := path.Base(file); dir == "common" || slices.Contains(renderedFiles, name) {
+				// Whoever renders it gets the error.
+				_, _ = r.template(file)
+			}
+		}
+	}
 }
 
 func (r *Registry) template(file string) (*template.Template, error) {
