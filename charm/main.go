@@ -43,6 +43,10 @@ func dispatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if env.Action == "" {
+		// A quiet hook then ends before its first collection.
+		debug.SetGCPercent(300)
+	}
 	// It loads beside the catalog.
 	go func() { components.Builtin().Preload() }()
 	catalog, err := upstream.Open(os.DirFS(env.CharmDir))
@@ -62,8 +66,6 @@ func dispatch(ctx context.Context) error {
 		if env.Action != "" {
 			return actions.Run(ctx, unit)
 		}
-		// A quiet hook then ends before its first collection.
-		debug.SetGCPercent(300)
 		return unit.Hook(ctx)
 	})
 }
