@@ -31,12 +31,12 @@ gotest = $(GOTESTSUM) --format pkgname --format-hide-empty-pkg --jsonfile dist/t
 LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/jobs e2e/nodes e2e/fleet e2e/integrate e2e/operate e2e/lifecycle integration faults e2e/health)
 CLUSTERS ?= 4
 # These tests replace many pods under traffic, and need the cores to do so within their grace period.
-ALONE = TestRefreshFromTheFirstFormatAndBack TestRotateEveryCAUnderTraffic
+ALONE = TestRefreshFromTheFirstFormat TestRotateEveryCAUnderTraffic
 # These run only with `make test-all`, which keeps `make test` to about 20 minutes on two cores.
 NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher$$ TestWatcherFaults TestRandomWalk TestIsolated \
 	TestADemandingCluster TestEveryKindOfImageRunsOneOperator TestAnyNamesWork TestGeneratedJobsLeaveTheControllersRunning \
 	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
-	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestRollingBackToThePythonCharmAndOnAgain TestAComponentIsOnlyADirectory \
+	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestAComponentIsOnlyADirectory \
 	TestAnExpiringCertificateFiresAnAlert TestMetricsOfRealFaults TestLogsFromOtherImages TestWhatHoldsForV1HoldsHere \
 	TestTheManagerTakesOver/(tampered|new-program) TestToolFailsIn TestPackedCharm TestLife$$ $(ALONE) \
 	TestAPreemptedJobLosesNoStep TestAJobSetThatIsThere TestAnotherTrainerBlocks TestLogsReachLoki TestTurningTrainJobsOffAndOn \
@@ -45,7 +45,7 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestQueues/^(the_requests_of_both_SDKs|the_watcher) TestNodes/^(runtimes|own-runtimes|stuck|exits)$$ TestJobs/^(draining|convert|smoke|frozen-rank)$$ \
 	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
 	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \
-	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs)$$
+	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs|clouds)$$
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'
 

@@ -84,6 +84,8 @@ type Component struct {
 	FeatureGates map[string][]string `json:"featureGates"`
 	// GateMinKubernetes has the oldest minor version for those gates that need a newer one than the component.
 	GateMinKubernetes map[string]int `json:"gateMinKubernetes"`
+	// GateKinds has, for a gate, a kind that Kubernetes does not serve by default and without which the controller would not start.
+	GateKinds map[string]kube.Kind `json:"gateKinds"`
 
 	registry *Registry
 	// files are the names in its directory.

@@ -15,6 +15,8 @@ type Need struct {
 	// Object is a CRD or a namespace that must exist.
 	Object        kube.Ref
 	MinKubernetes int
+	// Served is a kind that the API server must have.
+	Served kube.Kind
 	// Deployment is part of the name of one that should run somewhere. That is
 	// a guess, so its absence is only a note.
 	Deployment string
@@ -46,7 +48,7 @@ func (c *Component) Needs(cfg config.Config) (needs []Need) {
 	}
 	for _, gate := range slices.Sorted(maps.Keys(c.GateMinKubernetes)) {
 		if cfg.FeatureGates[gate] {
-			needs = append(needs, Need{Option: "feature-gates", Value: gate, MinKubernetes: c.GateMinKubernetes[gate]})
+			needs = append(needs, Need{Option: "feature-gates", Value: gate, MinKubernetes: c.GateMinKubernetes[gate], Served: c.GateKinds[gate]})
 		}
 	}
 	return needs

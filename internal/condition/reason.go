@@ -30,6 +30,7 @@ var (
 	InvalidOption           = Options.reason("InvalidOption")
 	OptionNeedsCRD          = Options.reason("OptionNeedsCRD")
 	OptionNeedsNamespace    = Options.reason("OptionNeedsNamespace")
+	OptionNeedsAPI          = Options.reason("OptionNeedsAPI")
 	OptionNeedsKubernetes   = Options.reason("OptionNeedsKubernetes")
 	OptionNamesNoDeployment = Options.reason("OptionNamesNoDeployment")
 	OptionRefused           = Options.reason("OptionRefused")
@@ -69,6 +70,7 @@ var (
 	UnfinishedJobs       = Cluster.reason("UnfinishedJobs")
 	QueuedJobs           = Cluster.reason("QueuedJobs")
 	ExternalLacks        = Cluster.reason("ExternalLacks")
+	ExternalUnread       = Cluster.reason("ExternalUnread")
 	MostNodesLost        = Cluster.reason("MostNodesLost")
 	// Failed is a request that failed, with Err.
 	Failed         = Cluster.reason("Failed")

@@ -58,8 +58,10 @@ func (o *Observer) lookUp(ctx context.Context, b *builder, l snapshot.Lookup) (a
 		a.Refs, a.Err = o.withFinalizer(ctx, o.Registry.Component(l.Component))
 	case snapshot.Queued:
 		a.Count, a.Err = o.queued(ctx)
-	case snapshot.ConfigValues:
-		a.Values, a.Err = o.configValues(ctx, l.Ref)
+	case snapshot.KueueConfiguration:
+		a.Configuration, a.Err = o.kueueConfiguration(ctx, l.Ref)
+	case snapshot.Serving:
+		a.Served, a.Err = o.Client.Discoverable(ctx, l.Ref.Kind.CRDName(), l.Ref.Kind.Version)
 	case snapshot.DryRunApply:
 		_, err := kube.Preview[struct{}](ctx, o.Client, l.Object)
 		a.Refusal, a.Err = verdict(err)

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"gopkg.in/yaml.v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,6 +17,7 @@ import (
 
 	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/snapshot"
 	"example.com/training-operator/internal/upstream"
 )
@@ -179,26 +180,16 @@ func (o *Observer) otherDeployment(ctx context.Context, in components.Instance, 
 	return owner, err
 }
 
-// configValues returns every scalar in a ConfigMap's YAML files, and so nothing that is commented out.
-func (o *Observer) configValues(ctx context.Context, ref kube.Ref) (values []string, err error) {
+// kueueConfiguration returns nil if a ConfigMap has none.
+func (o *Observer) kueueConfiguration(ctx context.Context, ref kube.Ref) (*queues.ExternalConfiguration, error) {
 	files, err := kube.Get[corev1.ConfigMap](ctx, o.Client, ref)
 	if files == nil {
 		return nil, err
 	}
-	var collect func(*yaml.Node)
-	collect = func(node *yaml.Node) {
-		if node.Kind == yaml.ScalarNode {
-			values = append(values, node.Value)
-		}
-		for _, child := range node.Content {
-			collect(child)
+	for _, name := range slices.Sorted(maps.Keys(files.Data)) {
+		if found := queues.ReadExternalConfiguration(files.Data[name]); found != nil {
+			return found, nil
 		}
 	}
-	for _, text := range files.Data {
-		var document yaml.Node
-		if yaml.Unmarshal([]byte(text), &document) == nil {
-			collect(&document)
-		}
-	}
-	return values, nil
+	return nil, nil
 }

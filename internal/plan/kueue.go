@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"example.com/training-operator/internal/components"
@@ -31,17 +32,21 @@ func (p *planner) checkQueues() {
 	if c.ExternalOwner == nil {
 		return
 	}
-	var values []string
+	var theirs *queues.ExternalConfiguration
+	allRead := true
 	for _, ref := range c.ExternalOwner.ConfigMaps {
-		answer, _ := p.askAbout(snapshot.ConfigValues, ref)
-		values = append(values, answer.Values...)
+		answer, read := p.askAbout(snapshot.KueueConfiguration, ref)
+		theirs = cmp.Or(theirs, answer.Configuration)
+		allRead = allRead && read
 	}
-	// A configuration that cannot be found proves nothing.
-	if len(values) == 0 {
+	if theirs == nil {
+		if allRead {
+			p.report(c.condition(condition.ExternalUnread))
+		}
 		return
 	}
-	p.notIntegrated = slices.DeleteFunc(slices.Clone(queued), func(kind kube.Kind) bool { return queues.Integrates(values, kind) })
-	for _, missing := range queues.MissingSettings(values, queued, p.desired.App.QueueSpec(cfg)) {
+	p.notIntegrated = slices.DeleteFunc(slices.Clone(queued), theirs.Integrates)
+	for _, missing := range theirs.Missing(queued, p.desired.App.QueueSpec(cfg)) {
 		p.report(condition.Condition{Reason: condition.ExternalLacks, Component: c.Instance, Missing: missing})
 	}
 }

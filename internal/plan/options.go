@@ -68,6 +68,7 @@ func (p *planner) checkNeeds(c *Component) bool {
 	for _, need := range c.Needs(cfg) {
 		unmet := condition.Condition{Component: c.Instance, Option: need.Option, Value: need.Value, Object: need.Object, Minor: need.MinKubernetes}
 		met, known := true, true
+		query := snapshot.Query{Topic: snapshot.Metadata, Ref: need.Object}
 		switch {
 		case need.Object.Kind == kube.CRD:
 			unmet.Reason = condition.OptionNeedsCRD
@@ -75,8 +76,15 @@ func (p *planner) checkNeeds(c *Component) bool {
 		case need.Object.Kind == kube.Namespace:
 			unmet.Reason = condition.OptionNeedsNamespace
 			met, known = p.dependOn(unmet.Object)
-		case need.MinKubernetes != 0:
-			unmet.Reason, met = condition.OptionNeedsKubernetes, p.snap.Cluster.Minor >= need.MinKubernetes
+		case p.snap.Cluster.Minor < need.MinKubernetes:
+			unmet.Reason, met = condition.OptionNeedsKubernetes, false
+		case need.Served != kube.Kind{}:
+			unmet.Reason = condition.OptionNeedsAPI
+			unmet.Object = need.Served.Ref("", "")
+			query.Topic, query.Ref = snapshot.Serving, unmet.Object
+			var answer snapshot.Answer
+			answer, known = p.askAbout(query.Topic, query.Ref)
+			met = answer.Served
 		case need.Deployment != "" && ok:
 			all, read := p.askAbout(snapshot.AllOf, kube.Deployment.Ref("", ""))
 			if unmet.Reason = condition.OptionNamesNoDeployment; read && !slices.ContainsFunc(all.Refs, func(ref kube.Ref) bool { return strings.Contains(ref.Name, need.Deployment) }) {
@@ -87,7 +95,7 @@ func (p *planner) checkNeeds(c *Component) bool {
 			p.reject(unmet)
 		}
 		if !known && p.untried {
-			p.reject(condition.Failure(p.snap.Answers[snapshot.Query{Topic: snapshot.Metadata, Ref: unmet.Object}].Err))
+			p.reject(condition.Failure(p.snap.Answers[query].Err))
 		}
 		ok = ok && (met || !p.untried)
 	}

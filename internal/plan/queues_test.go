@@ -52,13 +52,32 @@ func TestSomeoneElsesKueue(t *testing.T) {
 	files := kube.ConfigMap.Ref("kueue-system", "config")
 	c := newCluster(t, components.Builtin(), options{"job-kinds": "pytorchjob,tfjob,jaxjob", "queues": "q: {namespaces: [team], quota: {cpu: 1}}"})
 	c.answers[snapshot.Query{Topic: snapshot.OwnerOf, Component: kueue.ID}] = snapshot.Answer{Owner: &snapshot.Owner{Name: "Deployment theirs", ConfigMaps: []kube.Ref{files}}}
-	c.answers[snapshot.Query{Topic: snapshot.ConfigValues, Ref: files}] = snapshot.Answer{Values: []string{"kubeflow.org/tfjob"}}
+	configure := func(text string) {
+		found := queues.ReadExternalConfiguration("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n" + text)
+		c.answers[snapshot.Query{Topic: snapshot.KueueConfiguration, Ref: files}] = snapshot.Answer{Configuration: found}
+	}
+	configure("integrations:\n  frameworks:\n  - kubeflow.org/tfjob\n# - kubeflow.org/jaxjob")
 	c.findings.Queues = &api.QueueReport{Awaited: []string{"team"}}
 	c.served = map[kube.Kind]bool{queues.ClusterQueueKind: true}
 	require.NotRegexp(t, "kueue", steps(c.plan()))
 	p := c.settle()
 	require.ElementsMatch(t, found{condition.UsingExternal, condition.ExternalLacks, condition.AwaitingNamespace}, reasons(p.Conditions))
 	require.Contains(t, says(p), "lacks kubeflow.org/pytorchjob, kubeflow.org/jaxjob, so those jobs pass by every quota")
+	require.Contains(t, says(p), "stops a job whose pods are not ready in 30m")
+
+	const sound = "integrations: {frameworks: [kubeflow.org/pytorchjob, kubeflow.org/tfjob, kubeflow.org/jaxjob]}\nresources: {quotaCheckStrategy: IgnoreUndeclared}\n"
+	for text, want := range map[string]string{
+		"waitForPodsReady: {timeout: 48h}":                                    "",
+		"featureGates: {DisableWaitForPodsReady: true}":                       "",
+		"waitForPodsReady: {timeout: 48h, recoveryTimeout: 3m}":               "not ready in 3m",
+		"objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1h}}": "deletes the jobs",
+		"[": "some kinds may pass by every quota",
+	} {
+		configure(sound + text)
+		p := c.settle()
+		require.Contains(t, says(p), want)
+		require.Equal(t, want == "", len(reasons(p.Conditions)) == 2, says(p))
+	}
 }
 
 func TestTheManagersReport(t *testing.T) {
@@ -82,4 +101,19 @@ func TestAGateThatKubernetesIsTooOldFor(t *testing.T) {
 	p := c.plan()
 	require.Empty(t, steps(p))
 	require.Contains(t, says(p), "needs Kubernetes 1.37")
+}
+
+func TestAGateWhoseAPIIsOff(t *testing.T) {
+	workloads := kube.Kind{Group: "scheduling.k8s.io", Version: "v1beta1", Name: "Workload", Resource: "workloads"}
+	for _, gate := range []string{"TrainJobWorkloadAwareScheduling", "JobSetWorkloadAwareSchedulingAPI"} {
+		c := installed(t, options{"job-kinds": "trainjob"})
+		c.minor = 37
+		c.set(options{"job-kinds": "trainjob", "feature-gates": gate})
+		p := c.plan()
+		require.Empty(t, steps(p))
+		require.Contains(t, says(p), gate+" needs the API scheduling.k8s.io/v1beta1, with workloads")
+
+		c.answers[snapshot.Query{Topic: snapshot.Serving, Ref: workloads.Ref("", "")}] = snapshot.Answer{Served: true}
+		require.NotEmpty(t, steps(c.plan()))
+	}
 }

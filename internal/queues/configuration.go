@@ -3,7 +3,6 @@ package queues
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -127,32 +126,4 @@ func (in Installation) Configuration() ([]byte, error) {
 		c.UsageOrder = &admissionFairSharing{HalfLife: usageHalfLife.String(), Interval: usageInterval.String(), Weights: in.Spec.usageWeights()}
 	}
 	return json.MarshalIndent(c, "", "  ")
-}
-
-// A MissingSetting is one that the charm counts on, with what happens without it.
-type MissingSetting struct{ Setting, Consequence string }
-
-// Integrates reports whether someone else's Kueue queues a kind, given all the values in its configuration.
-func Integrates(values []string, kind kube.Kind) bool {
-	return slices.Contains(values, framework(kind))
-}
-
-// MissingSettings checks the configuration of someone else's Kueue, given all the values in it.
-func MissingSettings(values []string, kinds []kube.Kind, s Spec) (missing []MissingSetting) {
-	var frameworks []string
-	for _, kind := range kinds {
-		if !Integrates(values, kind) {
-			frameworks = append(frameworks, framework(kind))
-		}
-	}
-	if len(frameworks) > 0 {
-		missing = append(missing, MissingSetting{strings.Join(frameworks, ", "), "those jobs pass by every quota"})
-	}
-	if len(s.Queues) > 0 && !slices.Contains(values, ignoreUndeclared) {
-		missing = append(missing, MissingSetting{ignoreUndeclared, "a job waits for ever if it requests a resource that its quota does not name"})
-	}
-	if s.Weighted() && !slices.Contains(values, "LessThanOrEqualToFinalShare") && !slices.Contains(values, "LessThanInitialShare") {
-		missing = append(missing, MissingSetting{"fairSharing", "weights have no effect"})
-	}
-	return missing
 }

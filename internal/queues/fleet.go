@@ -96,6 +96,8 @@ type Mismatch struct {
 	Total string `json:"total,omitempty"`
 	// Label is one of placement that some nodes with GPUs lack, or else that of the types.
 	Label string `json:"label,omitempty"`
+	// OtherLabel is one that has the type, on nodes that all lack Label.
+	OtherLabel string `json:"otherLabel,omitempty"`
 	// Existing are the nearest resource, the types that nodes have, or the nearest label.
 	Existing []string `json:"existing,omitempty"`
 }
@@ -132,6 +134,9 @@ func (s Spec) Mismatches(nodes []*Node) (found []Mismatch) {
 			m.Type, m.Existing = "", strings.Fields(input.Nearest(m.Resource, alike))
 		case total == 0:
 			m.Label, m.Existing = s.TypeLabel, sets.List(types[m.Resource])
+			if len(m.Existing) == 0 {
+				m.OtherLabel = typeLabelOf(nodes, m.Resource)
+			}
 		case amount > tooLarge*total || amount > 0 && amount < total/tooSmall && m.Resource != "cpu":
 			m.Quota, m.Total = quota.String(), new(resources.Quantity(m.Resource, total)).String()
 		default:
@@ -152,6 +157,17 @@ func (s Spec) Mismatches(nodes []*Node) (found []Mismatch) {
 		}
 	}
 	return append(found, s.missingLevels(nodes)...)
+}
+
+// typeLabelOf returns the same label whatever the order of the nodes, so that the report does not change.
+func typeLabelOf(nodes []*Node, resource string) string {
+	all := map[string]string{}
+	for _, node := range nodes {
+		if label := gpu.TypeLabelIn(node.Labels); label != "" && node.Allocatable[resource] > 0 {
+			all[label] = node.Labels[label]
+		}
+	}
+	return gpu.TypeLabelIn(all)
 }
 
 // missingLevels matters because Kueue places no job on a node that lacks one.

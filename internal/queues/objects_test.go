@@ -82,5 +82,9 @@ func TestMismatches(t *testing.T) {
 	}
 	withoutGPUs := []*queues.Node{{Allocatable: resources.Amounts{"cpu": 8000}}}
 	require.Empty(t, queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}").Spec.Mismatches(withoutGPUs)[0].Existing, "cpu is no spelling of a GPU")
+	for _, label := range []string{"cloud.google.com/gke-accelerator", "karpenter.k8s.aws/instance-gpu-name", corev1.LabelInstanceTypeStable} {
+		node := &queues.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: "large", label: "l4"}, Allocatable: resources.Amounts{"nvidia.com/gpu": 1}}
+		require.Equal(t, label, queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: {l4: 1}}}").Spec.Mismatches([]*queues.Node{node})[0].OtherLabel)
+	}
 	require.Equal(t, []queues.Mismatch{{Label: "racks", Existing: []string{"rack"}}}, queuestest.New(t, "q: {namespaces: [a], quota: {cpu: 1}}", "racks").Spec.Mismatches(nodes))
 }

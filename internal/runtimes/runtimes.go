@@ -87,7 +87,7 @@ func render(catalog *upstream.Catalog, cfg config.Config, name string, restarts 
 	if err != nil {
 		return nil, err
 	}
-	addSettings(runtime, restarts)
+	addSettings(runtime, restarts, cfg.GPUTypeLabel)
 	for _, target := range []string{config.All, name} {
 		if patch := cfg.RuntimePatches[target]; patch != nil {
 			if runtime, err = applyPatch(runtime, patch, target == config.All); err != nil {

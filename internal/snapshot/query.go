@@ -37,8 +37,10 @@ const (
 	WithFinalizer
 	// Queued jobs that are suspended: Count.
 	Queued
-	// ConfigValues in the YAML files of the ConfigMap Ref: Values.
-	ConfigValues
+	// KueueConfiguration in the ConfigMap Ref: Configuration.
+	KueueConfiguration
+	// Serving the kind of Ref: Served.
+	Serving
 	// DryRunApply of Lookup.Object: Refusal.
 	DryRunApply
 	// DryRunCreate of Lookup.Manifest, as Ref: Refusal.
@@ -90,9 +92,11 @@ type Answer struct {
 	Controller *Controller
 	Owner      *Owner
 	Refs       []kube.Ref
-	Values     []string
+	Served     bool
 	Count      int
 	Jobs       []InvalidJob
+	// Configuration is nil if there is none.
+	Configuration *queues.ExternalConfiguration
 	// Refusal is why the API server turned a dry run down.
 	Refusal error
 

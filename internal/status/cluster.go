@@ -60,6 +60,8 @@ func (w Writer) aboutCluster(c condition.Condition) juju.Status {
 		return note("%d suspended job(s) still wait for %s, which is off; turn it on, or start them with resume-jobs", c.Count, in.Title)
 	case condition.ExternalLacks:
 		return note("the configuration of that %s lacks %s, so %s", in.Title, c.Missing.Setting, c.Missing.Consequence)
+	case condition.ExternalUnread:
+		return note("no ConfigMap of that %s has its configuration, so some kinds may pass by every quota; check its integrations.frameworks", in.Title)
 	case condition.MostNodesLost:
 		return note("most nodes (%d) are unreachable, so no pod on them is force-deleted; check the control plane's network", c.Count)
 	case condition.Failed:

@@ -15,6 +15,9 @@ func aboutOptions(c condition.Condition) juju.Status {
 		return blocked("%s names namespace %s, which does not exist; create it, or correct the option", c.Option, c.Value)
 	case condition.OptionNeedsKubernetes:
 		return blocked("%s %s needs Kubernetes 1.%d or later; upgrade it, or take that out of the option", c.Option, c.Value, c.Minor)
+	case condition.OptionNeedsAPI:
+		return blocked("%s %s needs the API %s, with %s; turn that on in the API server, with its feature gate GenericWorkload, or take the gate out of the option",
+			c.Option, c.Value, c.Object.Kind.APIVersion(), c.Object.Kind.Resource)
 	case condition.OptionNamesNoDeployment:
 		return note("no Deployment is named after %s %s; pods stay Pending unless it runs under another name", c.Option, c.Value)
 	case condition.OptionRefused:

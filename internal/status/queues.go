@@ -51,6 +51,8 @@ func Mismatch(m queues.Mismatch) string {
 		return fmt.Sprintf("queue %s names %s, and no node has any device; add nodes, or check their device plugin", m.Queue, m.Resource)
 	case m.Type == "":
 		return fmt.Sprintf("queue %s names %s, which no node has; the nearest is %s", m.Queue, m.Resource, existing)
+	case m.OtherLabel != "":
+		return fmt.Sprintf("queue %s names the type %s, and no node with %s has the label %s; set gpu-type-label=%s, which they have", m.Queue, m.Type, m.Resource, m.Label, m.OtherLabel)
 	case existing == "":
 		return fmt.Sprintf("queue %s names the type %s, and no node with %s has the label %s; label them, or set gpu-type-label", m.Queue, m.Type, m.Resource, m.Label)
 	}

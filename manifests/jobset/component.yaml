@@ -43,5 +43,7 @@ featureGates:
   JobSetWorkloadAwareSchedulingAPI: []
   RestartJob: []
 gateMinKubernetes: {JobSetWorkloadAwareSchedulingAPI: 37}
+gateKinds:
+  JobSetWorkloadAwareSchedulingAPI: {group: scheduling.k8s.io, version: v1beta1, name: Workload, resource: workloads}
 kinds:
   - {group: jobset.x-k8s.io, version: v1alpha2, namespaced: true, name: JobSet, option: trainjob, internal: true}

@@ -49,6 +49,8 @@ featureGates:
   TrainJobDynamicResourceAllocation: []
   TrainJobWorkloadAwareScheduling: []
 gateMinKubernetes: {TrainJobDynamicResourceAllocation: 34, TrainJobWorkloadAwareScheduling: 37}
+gateKinds:
+  TrainJobWorkloadAwareScheduling: {group: scheduling.k8s.io, version: v1beta1, name: Workload, resource: workloads}
 kinds:
   - {group: trainer.kubeflow.org, version: v1alpha1, namespaced: true, name: TrainJob, option: trainjob}
 runtimeKind: {group: trainer.kubeflow.org, version: v1alpha1, name: ClusterTrainingRuntime}

@@ -89,6 +89,7 @@ func TestManager(t *testing.T) {
 		{"silence", testSilence},
 		{"hangs", testHangs},
 		{"other-hangs", testOtherHangs},
+		{"clouds", testClouds},
 		{"failover", testFailover},
 		{"reset", testReset},
 		{"removal", testRemoval},

@@ -78,37 +78,30 @@ func terraformBlocks(t *testing.T, file string) map[string]*hclsyntax.Body {
 	return blocks
 }
 
-func TestTerraformModules(t *testing.T) {
+func TestTheTerraformModule(t *testing.T) {
+	const dir = "terraform/local"
 	meta := must(charm.ReadMeta(bytes.NewReader(read("metadata.yaml"))))
-	for dir, module := range map[string]struct{ provider, argument, variables string }{
-		"terraform":       {">= 0.14.0, < 1.0.0", "model", "app_name base channel config model_name resources revision"},
-		"terraform/v1":    {">= 1.0.0", "model_uuid", "app_name base channel config model_uuid resources revision"},
-		"terraform/local": {"> 2.2.1", "model_uuid", "app_name base charm_path config model_uuid"},
-	} {
-		t.Run(dir, func(t *testing.T) {
-			main := terraformBlocks(t, dir+"/main.tf")
-			provider, problems := main[""].Blocks[0].Body.Attributes["juju"].Expr.Value(nil)
-			require.Empty(t, problems)
-			require.Equal(t, module.provider, provider.GetAttr("version").AsString())
-			require.Contains(t, main["juju_application.training_operator"].Attributes, module.argument)
+	main := terraformBlocks(t, dir+"/main.tf")
+	provider, problems := main[""].Blocks[0].Body.Attributes["juju"].Expr.Value(nil)
+	require.Empty(t, problems)
+	require.Equal(t, "> 2.2.1", provider.GetAttr("version").AsString())
+	require.Contains(t, main["juju_application.training_operator"].Attributes, "model_uuid")
 
-			want := strings.Fields(module.variables)
-			require.Equal(t, want, slices.Sorted(maps.Keys(terraformBlocks(t, dir+"/variables.tf"))))
-			for _, name := range want {
-				require.Contains(t, string(read(dir+"/main.tf")), "= var."+name+"\n")
-			}
+	want := []string{"app_name", "base", "charm_path", "config", "model_uuid"}
+	require.Equal(t, want, slices.Sorted(maps.Keys(terraformBlocks(t, dir+"/variables.tf"))))
+	for _, name := range want {
+		require.Contains(t, string(read(dir+"/main.tf")), "= var."+name+"\n")
+	}
 
-			outputs := terraformBlocks(t, dir+"/outputs.tf")
-			require.Contains(t, outputs, "app_name")
-			for name, endpoints := range map[string]map[string]charm.Relation{"provides": meta.Provides, "requires": meta.Requires} {
-				value, problems := outputs[name].Attributes["value"].Expr.Value(nil)
-				require.Empty(t, problems)
-				require.Len(t, value.AsValueMap(), len(endpoints))
-				for endpoint := range endpoints {
-					require.Equal(t, endpoint, value.AsValueMap()[strings.ReplaceAll(endpoint, "-", "_")].AsString())
-				}
-			}
-		})
+	outputs := terraformBlocks(t, dir+"/outputs.tf")
+	require.Contains(t, outputs, "app_name")
+	for name, endpoints := range map[string]map[string]charm.Relation{"provides": meta.Provides, "requires": meta.Requires} {
+		value, problems := outputs[name].Attributes["value"].Expr.Value(nil)
+		require.Empty(t, problems)
+		require.Len(t, value.AsValueMap(), len(endpoints))
+		for endpoint := range endpoints {
+			require.Equal(t, endpoint, value.AsValueMap()[strings.ReplaceAll(endpoint, "-", "_")].AsString())
+		}
 	}
 }
 

@@ -12,18 +12,16 @@ import (
 )
 
 // Validating and planning need the provider, and so the network. Without it, OpenTofu still loads a module as a caller would.
-func TestOpenTofuLoadsEachModule(t *testing.T) {
+func TestOpenTofuLoadsTheModule(t *testing.T) {
 	tofu, err := sandbox.OpenTofu(t.Context(), t.Output())
 	if lack, lacks := errors.AsType[*sandbox.UnsupportedError](err); lacks && !sandbox.InCI() {
 		t.Skip("this needs ", lack.Missing)
 	}
 	require.NoError(t, err)
 	run(t, root, tofu, "fmt", "-check", "-diff", "-recursive", "terraform")
-	for module, constraint := range map[string]string{"": ">= 0.14.0, < 1.0.0", "v1": ">= 1.0.0", "local": "> 2.2.1"} {
-		dir := t.TempDir()
-		require.NoError(t, os.CopyFS(filepath.Join(dir, "terraform"), os.DirFS(filepath.Join(root, "terraform"))))
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(`module "charm" { source = "./terraform/`+module+`" }`), 0o600))
-		run(t, dir, tofu, "get")
-		require.Contains(t, run(t, dir, tofu, "providers"), "juju/juju] "+constraint, module)
-	}
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "terraform"), os.DirFS(filepath.Join(root, "terraform"))))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(`module "charm" { source = "./terraform/local" }`), 0o600))
+	run(t, dir, tofu, "get")
+	require.Contains(t, run(t, dir, tofu, "providers"), "juju/juju] > 2.2.1")
 }

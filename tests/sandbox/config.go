@@ -76,6 +76,7 @@ volumePluginDir: ` + stateDir + `/volume-plugins
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
+failCgroupV1: false
 localStorageCapacityIsolation: false
 resolvConf: ""
 clusterDNS: [` + NodeIP + `]

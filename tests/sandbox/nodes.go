@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strconv"
@@ -46,6 +47,9 @@ type Node struct {
 	Name string
 	// Type, Rack and Zone are labels, left out if empty.
 	Type, Rack, Zone string
+	// Labels are further ones, and Taint takes the place of that of its GPUs if it is set.
+	Labels map[string]string
+	Taint  *corev1.Taint
 	// GPUs is 0 for a node without any, which has no taint either.
 	GPUs int
 	// LogPort is where its kubelet serves logs. Without one, a request for a log goes to the real kubelet, and so fails at once.
@@ -156,6 +160,7 @@ func (n Node) object(minor int) *corev1.Node {
 			labels[key] = value
 		}
 	}
+	maps.Copy(labels, n.Labels)
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("96"), corev1.ResourceMemory: resource.MustParse("1Ti"),
 		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"), corev1.ResourcePods: resource.MustParse("110"),
@@ -170,6 +175,9 @@ func (n Node) object(minor int) *corev1.Node {
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: NodeIP}, {Type: corev1.NodeHostName, Address: n.Name}},
 			NodeInfo:        corev1.NodeSystemInfo{KubeletVersion: fmt.Sprintf("v1.%d.0", minor), OperatingSystem: "linux", Architecture: runtime.GOARCH},
 		},
+	}
+	if n.Taint != nil {
+		node.Spec.Taints = []corev1.Taint{*n.Taint}
 	}
 	if n.GPUs == 0 {
 		node.Spec.Taints = nil

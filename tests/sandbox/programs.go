@@ -24,7 +24,7 @@ func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
 	}
 	in.Minor = int(want.Minor())
 	var missing []string
-	for _, name := range []string{"etcd", "kubectl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"} {
+	for _, name := range append([]string{"etcd"}, kubernetesPrograms...) {
 		if found := lookPath(name); found != "" && suitsKubernetes(ctx, name, found, want) {
 			in.Programs[name] = found
 		} else {
@@ -35,11 +35,21 @@ func (in *installer) kubernetes(ctx context.Context, _ []Need) error {
 		return nil
 	}
 	release := want.String()
-	dir, err := in.once("kubernetes-"+release, "fetching Kubernetes "+release+" and etcd", func(dir string) error {
+	doing := "fetching Kubernetes " + release + " and etcd"
+	if in.Minor > newestPackagedMinor {
+		doing = "building Kubernetes " + release + " (once; this can take a quarter of an hour)"
+	}
+	dir, err := in.once("kubernetes-"+release, doing, func(dir string) error {
 		if lookPath("micromamba") == "" {
 			return unsupported("%s for Kubernetes %s (put them on PATH, or install micromamba to have them fetched)", strings.Join(missing, ", "), release)
 		}
-		return in.condaForge(ctx, dir, "kubernetes-server="+release, "kubernetes-client="+release, "etcd")
+		if in.Minor <= newestPackagedMinor {
+			return in.condaForge(ctx, dir, "kubernetes-server="+release, "kubernetes-client="+release, "etcd")
+		}
+		if err := in.condaForge(ctx, dir, "etcd"); err != nil {
+			return err
+		}
+		return in.buildKubernetes(ctx, filepath.Join(dir, "bin"), want)
 	})
 	if err != nil {
 		return err

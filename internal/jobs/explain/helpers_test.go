@@ -45,6 +45,7 @@ func inspectorAt(t *testing.T, now time.Time, kind string) *inspector {
 		Cluster: &jobs.Cluster{Now: func() time.Time { return now }}, kind: kindOf(t, kind),
 		nodes:    &kube.Nodes{Total: 3, Unreachable: map[string]time.Time{"lost": noon.Add(50 * time.Second)}},
 		evidence: map[types.NamespacedName]*evidence{}, warnings: map[types.UID]Warning{}, backlog: &backlog.Backlog{},
+		silent: map[types.UID]time.Time{},
 	}
 }
 

@@ -77,7 +77,7 @@ type inspector struct {
 	// wait, if it is set, takes the place of both.
 	wait *backlog.Wait
 
-	// silent has since when each silent job has been that. It is nil until a job has run for long enough to ask.
+	// silent has since when each silent job has been that. It is nil until the first running job is met.
 	silent map[types.UID]time.Time
 
 	// The rest is about one kind.

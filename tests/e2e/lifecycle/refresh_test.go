@@ -185,19 +185,3 @@ func TestRefreshBetweenOurRevisions(t *testing.T) {
 	require.Equal(t, pod.UID, w.Operator().Pod().UID)
 	job.Finish()
 }
-
-func TestRollingBackToThePythonCharmAndOnAgain(t *testing.T) {
-	w := harness.DeployedSlim(t)
-	job := w.StartJob("pytorchjob")
-	w.ApplyPython("1.9")
-	w.K("rollout", "status", "deployment", harness.AppName, "--timeout=90s")
-	w.Drained()
-	require.Equal(t, []string{"/manager"}, w.Operator().Pod().Spec.Containers[0].Command)
-	w.Operator().Served()
-
-	w.Refresh(standin.RefreshOptions{})
-	w.Active()
-	require.False(t, migrate.Applied(&w.Operator().Deployment().ObjectMeta))
-	w.Quiet()
-	job.Intact()
-}

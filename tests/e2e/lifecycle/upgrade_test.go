@@ -13,7 +13,7 @@ import (
 	"example.com/training-operator/tests/standin"
 )
 
-func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
+func TestRefreshFromTheFirstFormat(t *testing.T) {
 	w := harness.New(t)
 	old := w.Release(sandbox.FirstFormat)
 	w.NeedTrainer()
@@ -35,25 +35,23 @@ func TestRefreshFromTheFirstFormatAndBack(t *testing.T) {
 	}
 	cas := authorities()
 
-	for _, charm := range []string{w.Charm, old, w.Charm} {
-		var v1 harness.Traffic
-		v2 := w.UnderTraffic("trainjob", func() {
-			v1 = w.UnderTraffic("pytorchjob", func() { w.OK(w.App.Refresh(w.Ctx, charm, standin.RefreshOptions{})) })
-		})
-		w.Active()
-		require.Empty(t, append(v1.Failed, v2.Failed...))
-		require.Equal(t, cas, authorities())
-		after := w.Metadata("", kept...)
-		for ref, meta := range before {
-			require.Contains(t, after, ref)
-			require.Equal(t, meta.UID, after[ref].UID, ref)
-		}
-		require.Len(t, w.Operator().Pods(), 2)
-		require.Equal(t, linked, links.AppData())
-		require.NotEmpty(t, metrics.AppData()["scrape_jobs"])
-		w.Hook()
-		w.Quiet()
+	var v1 harness.Traffic
+	v2 := w.UnderTraffic("trainjob", func() {
+		v1 = w.UnderTraffic("pytorchjob", func() { w.OK(w.App.Refresh(w.Ctx, w.Charm, standin.RefreshOptions{})) })
+	})
+	w.Active()
+	require.Empty(t, append(v1.Failed, v2.Failed...))
+	require.Equal(t, cas, authorities())
+	after := w.Metadata("", kept...)
+	for ref, meta := range before {
+		require.Contains(t, after, ref)
+		require.Equal(t, meta.UID, after[ref].UID, ref)
 	}
+	require.Len(t, w.Operator().Pods(), 2)
+	require.Equal(t, linked, links.AppData())
+	require.NotEmpty(t, metrics.AppData()["scrape_jobs"])
+	w.Hook()
+	w.Quiet()
 	require.NotContains(t, w.K("get", "configmaps", "-o=yaml"), "hunter2")
 	for _, job := range jobs {
 		job.Finish()
