@@ -45,7 +45,9 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestQueues/^(the_requests_of_both_SDKs|the_watcher) TestNodes/^(runtimes|own-runtimes|stuck|exits)$$ TestJobs/^(draining|convert|smoke|frozen-rank)$$ \
 	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
 	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \
-	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs|clouds)$$
+	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs|clouds)$$ \
+	TestManager/^(lenders|backfill|reasons|leftovers|own-failure-policy)$$ TestRuntimes$$ TestNodes/^finished$$ \
+	TestActiveMeansThatJobsRun/^unfinished_jobs TestOperating/^a_kind_is_disabled TestIntegrations/^the_Python
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'
 

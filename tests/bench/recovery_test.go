@@ -3,14 +3,15 @@ package bench_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/tests/harness"
 	"example.com/training-operator/tests/sandbox"
 )
@@ -36,6 +37,10 @@ func deleteJob(w *harness.World, job *harness.Training, flags ...string) {
 // the next step. Units that start with "upstream-" are the same with job-restarts=0, and "slow-" with a script that takes 20 s to exit.
 func BenchmarkKilledRank(b *testing.B) {
 	w, s := trainingWorld(b), samples{}
+	// The very first start reads PyTorch from the disk, which would flatter the ratios.
+	warmUp := w.Train("trainjob", endless(3))
+	warmUp.AwaitStep()
+	deleteJob(w, warmUp, "--cascade=foreground")
 	for b.Loop() {
 		for prefix, restarts := range map[string]int{"": 6, "slow-": 6, "upstream-": 0} {
 			w.Set(fmt.Sprint("job-restarts=", restarts))
@@ -67,8 +72,10 @@ func BenchmarkKilledRank(b *testing.B) {
 // resumes reports whether a job resumes for the nth time, rather than fail.
 func resumes(w *harness.World, job *harness.Training, n int) bool {
 	timeUntil(w, "the job resumes or fails", func() bool {
+		// A kubectl for each look would take the cores from the ranks, as nothing does during the first start.
 		time.Sleep(time.Second)
-		return len(job.Resumes()) >= n || strings.Contains(w.K("-n", w.Jobs, "get", "trainjob", job.GetName(), "-o=jsonpath={.status.conditions[*].type}"), "Failed")
+		conditions := kube.Items(harness.Must(w.ClientFor(job.Unstructured).Get(w.Ctx, job.GetName(), metav1.GetOptions{})).Object, "status", "conditions")
+		return len(job.Resumes()) >= n || slices.ContainsFunc(conditions, func(c map[string]any) bool { return c["type"] == "Failed" })
 	})
 	// A job that has run out of restarts may still train through its pods' grace period.
 	rest()

@@ -152,6 +152,23 @@ func testNextAttempt(f rig) {
 	f.Await(broken.Unstructured, "Failed")
 }
 
+// A copy of a runtime keeps its labels, and may replace just the pod that has failed.
+func testOwnFailurePolicy(f rig) {
+	f.addOwnNodes(2, "own")
+	f.Configure("")
+	const ignore = `{"action":"Ignore","onExitCodes":{"operator":"In","values":[42]}},`
+	before, after, _ := strings.Cut(f.K("get", "clustertrainingruntime", "torch-distributed", "-o=jsonpath={.spec}"), `"podFailurePolicy":{"rules":[`)
+	f.Put(fmt.Sprintf(`{apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainingRuntime, metadata: {name: lenient, namespace: %s}, spec: %s"podFailurePolicy":{"rules":[%s%s}`,
+		teamC, before, ignore, after))
+	lenient := harness.RuntimeOfKind("TrainingRuntime", "lenient")
+	f.Until("Trainer has seen the runtime", func() error { return f.Try(f.Manifest("trainjob", teamC, 2, 1, lenient)) })
+	j := f.sendToOwn("trainjob", teamC, 2, 1, lenient).Runs(2)
+	failing, survivor := j.Pods[0], j.Pods[1]
+	f.ExitPod(failing, 42)
+	f.replaced(j, failing, 2)
+	require.True(f.T, slices.ContainsFunc(j.Pods, func(pod corev1.Pod) bool { return pod.UID == survivor.UID }), "the other rank runs on")
+}
+
 // E2 and E3.
 func testRejectingNodes(f rig) {
 	f.Configure("")

@@ -85,6 +85,7 @@ func TestManager(t *testing.T) {
 		{"run-turns", testRunTurns},
 		{"bad-node", testBadNode},
 		{"next-attempt", testNextAttempt},
+		{"own-failure-policy", testOwnFailurePolicy},
 		{"rejecting-nodes", testRejectingNodes},
 		{"silence", testSilence},
 		{"hangs", testHangs},

@@ -36,7 +36,7 @@ func (r *recorder) reconcile(ctx context.Context, text string) (again time.Time,
 	recorded := sets.New[string]()
 	if current != nil {
 		// The Job controller does the same a second later, so a failure here costs only time.
-		_ = r.stopSurvivors(ctx, current, pods)
+		_ = r.hurryRestart(ctx, current, pods)
 		recorded.Insert(current.runName())
 		again, err = r.recordJob(ctx, current, nil, pods)
 	}

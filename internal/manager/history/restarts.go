@@ -11,6 +11,7 @@ import (
 
 	"example.com/training-operator/internal/jobs/explain"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/recovery"
 	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/internal/runtimes"
 )
@@ -20,9 +21,9 @@ import (
 // survivorGraceSeconds is the least that a kubelet gives.
 const survivorGraceSeconds = 2
 
-// stopSurvivors spares a restart the wait for ranks that are slow to exit once their peer has died.
-// It must come before the Job controller's deletion, a second later: a kubelet does not shorten a grace period that has begun.
-func (r *recorder) stopSurvivors(ctx context.Context, j *job, pods []*pod) error {
+// hurryRestart spares a restart the wait for ranks that are slow to exit once their peer has died, and for the Job controller.
+// It must come before that controller's deletion, a second later: a kubelet does not shorten a grace period that has begun.
+func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error {
 	restarts := r.jobSets.Get(j.Namespace + "/" + j.Name)
 	if !j.Kind.JobSet || j.Suspended || j.Finished() || restarts == nil || restarts.Counted >= restarts.Max {
 		return nil
@@ -38,6 +39,13 @@ func (r *recorder) stopSurvivors(ctx context.Context, j *job, pods []*pod) error
 	// Ranks that are stopped on purpose may be saving a checkpoint.
 	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped || p.isDisrupted() }) {
 		return nil
+	}
+	if fails, err := recovery.FailsWithItsPod(ctx, r.env, crashed.Pod); !fails {
+		return err
+	}
+	if !slices.ContainsFunc(siblings, func(p *pod) bool { return !kube.Ended(p.Status.Phase) }) {
+		// The Job controller looks at ended pods after a second, and at a changed Job at once.
+		return recovery.FailBatchJob(ctx, r.env, crashed.Pod)
 	}
 	survivors := slices.DeleteFunc(siblings, func(p *pod) bool {
 		// An owner who has chosen a grace period needs it.
@@ -56,10 +64,15 @@ func (p *pod) isDisrupted() bool {
 	return kube.PodCondition(p.Pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
 }
 
-func (p *pod) hasCrashed() bool {
-	return p.Status.Phase == corev1.PodFailed && !p.stopped && slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.State.Terminated != nil && c.State.Terminated.ExitCode != 0
-	})
+// hasCrashed goes by the containers, since the kubelet reports the pod's phase a second later.
+func (p *pod) hasCrashed() (crashed bool) {
+	for _, c := range p.Status.ContainerStatuses {
+		if c.State.Terminated == nil {
+			return false
+		}
+		crashed = crashed || c.State.Terminated.ExitCode != 0
+	}
+	return crashed && !p.stopped
 }
 
 // excuse marks the crashes on nodes that have turned out suspect, and returns how many are new.

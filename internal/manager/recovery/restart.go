@@ -2,9 +2,11 @@ package recovery
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -62,6 +64,27 @@ func suspend(ctx context.Context, env *control.Env, job jobs.Job, labels map[str
 	patch := job.Kind.SuspendPatch(true)
 	patch["metadata"] = metav1.ObjectMeta{UID: job.UID, Labels: labels}
 	return env.Client.PatchJob(ctx, job.Ref(), patch)
+}
+
+// FailsWithItsPod reports whether any crash of a pod fails its Job. A patch or a copy of a runtime may have another policy.
+func FailsWithItsPod(ctx context.Context, env *control.Env, pod *corev1.Pod) (bool, error) {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		return false, nil
+	}
+	job, err := kube.Get[batchv1.Job](ctx, env.Client, kube.BatchJob.Ref(pod.Namespace, owner.Name))
+	if job == nil || job.UID != owner.UID || job.Spec.PodFailurePolicy == nil {
+		return false, err
+	}
+	for _, rule := range job.Spec.PodFailurePolicy.Rules {
+		if rule.Action != batchv1.PodFailurePolicyActionFailJob {
+			break
+		}
+		if codes := rule.OnExitCodes; codes != nil && codes.ContainerName == nil && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpNotIn && slices.Equal(codes.Values, []int32{0}) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // FailBatchJob ends the Job of a TrainJob's pod. Its JobSet then restarts and counts that, or fails, as its failure policy says.
