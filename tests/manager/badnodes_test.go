@@ -167,6 +167,12 @@ func testOwnFailurePolicy(f rig) {
 	f.ExitPod(failing, 42)
 	f.replaced(j, failing, 2)
 	require.True(f.T, slices.ContainsFunc(j.Pods, func(pod corev1.Pod) bool { return pod.UID == survivor.UID }), "the other rank runs on")
+
+	whole := f.sendToOwn("trainjob", teamC, 2, 1).Runs(2)
+	f.crash(whole)
+	hurried := f.K("-n", teamC, "get", "events", "--field-selector=reason=StoppingRanks", "-o=jsonpath={.items[*].involvedObject.name}")
+	require.Contains(f.T, strings.Fields(hurried), whole.GetName())
+	require.NotContains(f.T, strings.Fields(hurried), j.GetName())
 }
 
 // E2 and E3.

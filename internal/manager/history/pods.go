@@ -70,7 +70,7 @@ func (s *storedPod) slim(kinds []*jobs.Kind) *corev1.Pod {
 		metav1.SetMetaDataAnnotation(&p.ObjectMeta, steering.AvoidsAnnotation, avoided)
 	}
 	if owner := metav1.GetControllerOf(s); owner != nil {
-		p.OwnerReferences = []metav1.OwnerReference{{Kind: owner.Kind, UID: owner.UID}}
+		p.OwnerReferences = []metav1.OwnerReference{{Kind: owner.Kind, Name: owner.Name, UID: owner.UID, Controller: owner.Controller}}
 	}
 	p.Spec = corev1.PodSpec{NodeName: s.Spec.NodeName, HostNetwork: s.Spec.HostNetwork, SchedulingGates: s.Spec.SchedulingGates}
 	p.Spec.TerminationGracePeriodSeconds = s.Spec.TerminationGracePeriodSeconds

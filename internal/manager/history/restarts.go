@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"example.com/training-operator/internal/jobs/explain"
@@ -31,11 +32,12 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	i := slices.IndexFunc(pods, func(p *pod) bool {
 		return p.hasCrashed() && p.gone.IsZero() && p.Labels[runtimes.RestartsWholeLabel] != ""
 	})
-	if i < 0 || len(pods[i].OwnerReferences) == 0 || len(pods[i].Spec.Containers) == 0 || mainContainer(j, pods[i]) != "node" {
+	if i < 0 || metav1.GetControllerOf(pods[i].Pod) == nil || len(pods[i].Spec.Containers) == 0 || mainContainer(j, pods[i]) != "node" {
 		return nil
 	}
 	crashed := pods[i]
-	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !slices.Equal(p.OwnerReferences, crashed.OwnerReferences) })
+	batchJob := &metav1.ObjectMeta{UID: metav1.GetControllerOf(crashed.Pod).UID}
+	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !metav1.IsControlledBy(p.Pod, batchJob) })
 	// Ranks that are stopped on purpose may be saving a checkpoint.
 	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped || p.isDisrupted() }) {
 		return nil
