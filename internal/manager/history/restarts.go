@@ -38,14 +38,15 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	crashed := pods[i]
 	batchJob := &metav1.ObjectMeta{UID: metav1.GetControllerOf(crashed.Pod).UID}
 	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !metav1.IsControlledBy(p.Pod, batchJob) })
-	// Ranks that are stopped on purpose may be saving a checkpoint.
-	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped || p.isDisrupted() }) {
+	haveEnded := !slices.ContainsFunc(siblings, func(p *pod) bool { return p.ended().IsZero() })
+	// Ranks that are stopped on purpose may be saving a checkpoint, and an eviction must stay the Job's reason.
+	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped && !haveEnded || p.isDisrupted() }) {
 		return nil
 	}
 	if fails, err := recovery.FailsWithItsPod(ctx, r.env, crashed.Pod); !fails {
 		return err
 	}
-	if !slices.ContainsFunc(siblings, func(p *pod) bool { return !kube.Ended(p.Status.Phase) }) {
+	if haveEnded {
 		// The Job controller looks at ended pods after a second, and at a changed Job at once.
 		return recovery.FailBatchJob(ctx, r.env, crashed.Pod)
 	}
