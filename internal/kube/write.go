@@ -96,6 +96,10 @@ func (c *Client) Disown(ctx context.Context, ref Ref, live *metav1.ObjectMeta) e
 // Preview sends an object through validation and admission, and returns it as it would be stored.
 func Preview[T any](ctx context.Context, c *Client, object Object) (*T, error) {
 	body, err := c.apply(ctx, object, "", "", dryRun)
+	// Apply changes such a field in two writes, of which only the first can be tried.
+	if without, found := object.withoutImmutable(err); found {
+		body, err = c.apply(ctx, without, "", "", dryRun)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 // testLostNodes waits for Kubernetes only once: every kind of job loses the node of one rank.
 func testLostNodes(t *testing.T, w *harness.World) {
 	w.AddNodes(12, h100)
+	w.Set("job-restarts=0")
 	upstream := start(w, w.Jobs, w.GPUJob("trainjob", 2, 8))
 	w.Set("job-restarts=2")
 	defer w.Reset("job-restarts", "lost-node-timeout")
