@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"strconv"
 
 	"github.com/go-logr/logr"
@@ -34,8 +33,7 @@ func main() {
 	o.Log = logr.FromSlogHandler(handler)
 	log.SetLogger(o.Log)
 	klog.SetLogger(o.Log)
-	// Its heap is mostly caches, which Go's default would let double.
-	debug.SetGCPercent(50)
+	go paceGC()
 
 	ctx := signals.SetupSignalHandler()
 	go o.Logs.Run(ctx)

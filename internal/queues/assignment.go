@@ -1,6 +1,55 @@
 package queues
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/training-operator/internal/resources"
+)
+
+// An Assignment is one pod set's share of an admission. They are not in the order of the pod sets.
+type Assignment struct {
+	Name string
+	// Bookings are in order of resource. Kueue's two maps would take ten times the memory.
+	Bookings []Booking
+	// Hosts is nil unless Kueue has placed its pods.
+	Hosts Hosts
+}
+
+// A Booking is what Kueue has assigned of one resource. Counted is false if it gives only the flavor.
+type Booking struct {
+	Resource, Flavor string
+	Units            int64
+	Counted          bool
+}
+
+// BookingOf is empty for a resource that Kueue has left out.
+func (a Assignment) BookingOf(resource string) Booking {
+	if i := slices.IndexFunc(a.Bookings, func(b Booking) bool { return b.Resource == resource }); i >= 0 {
+		return a.Bookings[i]
+	}
+	return Booking{}
+}
+
+// UnmarshalJSON reads one of a Workload.
+func (a *Assignment) UnmarshalJSON(data []byte) error {
+	var stored struct {
+		Name               string
+		Flavors            map[corev1.ResourceName]string
+		ResourceUsage      corev1.ResourceList
+		TopologyAssignment Hosts
+	}
+	err := json.Unmarshal(data, &stored)
+	*a = Assignment{Name: stored.Name, Hosts: stored.TopologyAssignment}
+	for _, name := range sets.List(sets.KeySet(stored.Flavors).Union(sets.KeySet(stored.ResourceUsage))) {
+		quantity, counted := stored.ResourceUsage[name]
+		a.Bookings = append(a.Bookings, Booking{string(name), stored.Flavors[name], resources.Units(string(name), quantity), counted})
+	}
+	return err
+}
 
 // Hosts has the number of pods that Kueue has assigned to each node, by its hostname label.
 type Hosts map[string]int64

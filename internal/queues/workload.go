@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -39,16 +38,6 @@ type Workload struct {
 type Admission struct {
 	ClusterQueue      string
 	PodSetAssignments []Assignment
-}
-
-// An Assignment is one pod set's share of an admission. They are not in the order of the pod sets.
-type Assignment struct {
-	Name string
-	// Flavors is by resource.
-	Flavors       map[string]string
-	ResourceUsage corev1.ResourceList
-	// Hosts is nil unless Kueue has placed its pods.
-	Hosts Hosts `json:"topologyAssignment"`
 }
 
 // IsPlaced reports whether Kueue has given nodes to any of its pods.
@@ -164,6 +153,7 @@ func (w *Workload) UnmarshalJSON(data []byte) error {
 	}
 	w.ManagedFields = nil
 	w.Labels = nil
+	w.Finalizers = nil
 	// Kueue leaves the annotation when it makes the pod sets again.
 	if slices.ContainsFunc(w.Spec.PodSets, func(p PodSet) bool { return p.Revision != "" }) {
 		delete(w.Annotations, pinnedAnnotation)

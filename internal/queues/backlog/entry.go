@@ -6,12 +6,10 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/queues"
-	"example.com/training-operator/internal/resources"
 )
 
 // A Job names one in an action's results.
@@ -145,17 +143,17 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 func usesOf(w *queues.Workload) (uses []use) {
 	for _, p := range w.Spec.PodSets {
 		assignment := w.AssignmentOf(p.Name)
-		uses = append(uses, use{resource: "pods", flavor: assignment.Flavors["pods"], amount: p.Count})
-		for name, quantity := range assignment.ResourceUsage {
-			if name := string(name); name != "pods" && !quantity.IsZero() {
-				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: resources.Units(name, quantity)})
+		uses = append(uses, use{resource: "pods", flavor: assignment.BookingOf("pods").Flavor, amount: p.Count})
+		for _, booked := range assignment.Bookings {
+			if booked.Resource != "pods" && booked.Units != 0 {
+				uses = append(uses, use{resource: booked.Resource, flavor: booked.Flavor, amount: booked.Units})
 			}
 		}
 		for name := range p.Requests {
-			quantity, counted := assignment.ResourceUsage[corev1.ResourceName(name)]
+			booked := assignment.BookingOf(name)
 			// Kueue takes a LimitRange's default for the request of a container that has only a limit.
-			if missed := p.Demand(name) - resources.Units(name, quantity); missed > 0 {
-				uses = append(uses, use{resource: name, flavor: assignment.Flavors[name], amount: missed, unbooked: counted})
+			if missed := p.Demand(name) - booked.Units; missed > 0 {
+				uses = append(uses, use{resource: name, flavor: booked.Flavor, amount: missed, unbooked: booked.Counted})
 			}
 		}
 	}

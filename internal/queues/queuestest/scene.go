@@ -98,7 +98,10 @@ func (s *Scene) Running(namespace, name, queue, flavor string, roles ...string) 
 	w := s.Waiting(namespace, name, roles...)
 	w.Status.Admission = &queues.Admission{ClusterQueue: queue}
 	for _, p := range w.Spec.PodSets {
-		assignment := queues.Assignment{Name: p.Name, Flavors: map[string]string{"cpu": flavor, "pods": flavor, GPU: flavor}}
+		assignment := queues.Assignment{Name: p.Name}
+		for _, resource := range []string{"cpu", GPU, "pods"} {
+			assignment.Bookings = append(assignment.Bookings, queues.Booking{Resource: resource, Flavor: flavor})
+		}
 		w.Status.Admission.PodSetAssignments = append(w.Status.Admission.PodSetAssignments, assignment)
 	}
 	w.Status.Conditions = []metav1.Condition{
