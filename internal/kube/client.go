@@ -124,6 +124,9 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	if r.method == http.MethodGet {
 		timeout = readTimeout
 	}
+	if own, err := time.ParseDuration(r.query.Get("timeout")); err == nil {
+		timeout = own
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	call := c.rest.Verb(r.method).AbsPath(r.path).MaxRetries(2)

@@ -11,10 +11,17 @@ import (
 type Selector struct {
 	Namespace      string
 	Labels, Fields string
+	// Cached takes all matches at once from the API server's cache, which may be a moment behind. A read from etcd decodes every object, matching or not.
+	Cached bool
 }
 
 func (s Selector) query() url.Values {
-	return url.Values{"limit": {pageSize}, "labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}
+	query := url.Values{"limit": {pageSize}, "labelSelector": {s.Labels}, "fieldSelector": {s.Fields}}
+	if s.Cached {
+		query.Del("limit")
+		query.Set("resourceVersion", "0")
+	}
+	return query
 }
 
 // Search visits the objects that match a selector, a page at a time. It stops at visit's first error.

@@ -50,6 +50,8 @@ func (s Selection) withoutFields(err error) (Selection, bool) {
 func Select[T any](ctx context.Context, c *Client, s Selection, visit func(T)) (version string, err error) {
 	query := s.query()
 	query.Set("limit", pageSize)
+	// One page of a selector that matches little scans every object, and a cache that never fills is of no use.
+	query.Set("timeout", "60s")
 	version, err = eachPage(ctx, c, s.collection(), s.accept(asMetaList), query, func(object *T) error { visit(*object); return nil })
 	if wider, refused := s.withoutFields(err); refused {
 		return Select(ctx, c, wider, visit)

@@ -80,7 +80,7 @@ func (in *inspector) outlookOf(ctx context.Context, j jobs.Job) (o backlog.Outlo
 		return o, nil
 	}
 	o.SetStart(waiting.StartsBy)
-	selector := kube.Selector{Labels: runs.HoldsLabel}
+	selector := kube.Selector{Labels: runs.HoldsLabel, Cached: true}
 	if waiting.Awaits.Scope != "" {
 		selector.Labels += "=" + kube.Digest(waiting.Awaits.Scope)
 	}
