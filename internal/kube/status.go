@@ -33,6 +33,11 @@ func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondi
 	return first(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
 }
 
+// IsDisrupted reports whether Kubernetes is stopping a pod, as in a drain.
+func IsDisrupted(pod *corev1.Pod) bool {
+	return PodCondition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+}
+
 // Container returns the status of one of a pod's containers, which is empty until the kubelet reports it.
 func Container(pod corev1.Pod, name string) corev1.ContainerStatus {
 	return first(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.Name == name })

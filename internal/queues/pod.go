@@ -193,6 +193,16 @@ func RequiredPodAffinities(pod *corev1.PodSpec) (together, apart []corev1.PodAff
 	return together, apart
 }
 
+// MustSpread reports whether the scheduler refuses a node for a pod's topologySpreadConstraints.
+func MustSpread(pod *corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule })
+}
+
+// SpanNodes reports whether any of the terms is about more than one node.
+func SpanNodes(terms []corev1.PodAffinityTerm) bool {
+	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != NodeLevel })
+}
+
 // HasHostPort reports whether a pod takes a port of its node.
 func HasHostPort(pod *corev1.PodSpec) bool {
 	return slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool {

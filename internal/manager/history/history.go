@@ -207,11 +207,8 @@ func (r *recorder) watch(ctx context.Context, queue control.Queue) {
 	soon := func(key jobKey) { queue.AddAfter(string(key), settleTime) }
 	r.listener.notify(func(key jobKey) { queue.Add(string(key)) })
 	// A job must not be looked at before its pods are known.
-	r.pods.follow(ctx, func(key jobKey, isUrgent bool) {
-		if isUrgent {
-			// Its last lines, and Kueue's reason, will be gone in a moment. So will the chance to hurry a restart.
-			queue.Add(string(key))
-		}
+	r.pods.follow(ctx, func(key jobKey, wait time.Duration) {
+		queue.AddAfter(string(key), wait)
 		soon(key)
 	})
 	for _, kind := range r.cluster.Kinds {

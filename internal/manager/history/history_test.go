@@ -9,11 +9,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/queuestest"
 	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runtimes"
 )
 
 func TestLastLinesStayText(t *testing.T) {
@@ -108,4 +110,26 @@ func TestTheOldestOfTheLargestNamespaceGoFirst(t *testing.T) {
 	}
 	require.Equal(t, []string{"sweep/1", "sweep/2", "sweep/3", "sweep/4", "medium/1", "sweep/5"}, names)
 	require.EqualValues(t, 22*LeastSize, left)
+}
+
+func TestOnlyARanksOwnCrashIsLookedAtEarly(t *testing.T) {
+	for _, c := range []struct {
+		lastLines, restartsWhole string
+		want                     time.Duration
+	}{
+		{"ValueError", "true", crashTime},
+		{"RuntimeError: Connection closed by peer", "true", settleTime},
+		{"ValueError", "", settleTime},
+	} {
+		stored := &storedPod{}
+		stored.Labels = map[string]string{runtimes.RestartsWholeLabel: c.restartsWhole}
+		stored.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+		index := &podIndex{byJob: map[jobKey][]trackedPod{}}
+		put := func() time.Duration {
+			return index.put(pack(stored.slim(nil), "job", newLogs(nil).keepMessages(stored)), false)
+		}
+		require.Equal(t, settleTime, put())
+		stored.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: c.lastLines}}
+		require.Equal(t, c.want, put(), c.lastLines)
+	}
 }

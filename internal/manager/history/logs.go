@@ -57,12 +57,14 @@ func tailOf(log string, at time.Time) tail {
 func newLogs(client *kube.Client) *logs { return &logs{client, lru.New(2000)} }
 
 // keepMessages takes what the kubelet has copied into a pod's status, which outlasts the log of a pod that is deleted at once.
-func (l *logs) keepMessages(p *storedPod) {
+// It reports whether a container says that it lost its peer.
+func (l *logs) keepMessages(p *storedPod) (lostPeer bool) {
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		end := kube.LastEnd(c)
 		if end == nil || end.ExitCode == 0 || end.Message == "" || !hasLog(end) {
 			continue
 		}
+		lostPeer = lostPeer || peerLoss.MatchString(end.Message)
 		of := life{p.UID, c.Name, c.RestartCount}
 		if c.State.Running != nil {
 			of.restarts--
@@ -71,6 +73,7 @@ func (l *logs) keepMessages(p *storedPod) {
 			l.recent.Add(of, tailOf(end.Message, time.Time{}))
 		}
 	}
+	return lostPeer
 }
 
 // read asks the kubelet first, which has the times of the lines.

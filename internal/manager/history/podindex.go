@@ -18,6 +18,7 @@ import (
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/store"
+	"example.com/training-operator/internal/runtimes"
 )
 
 // A podIndex has each job's pods. It remembers one that has gone until its job's run has taken it in.
@@ -40,6 +41,8 @@ type packedPod struct {
 	// failures grows with each one of its containers.
 	failures int32
 	ended    bool
+	// failsJob is set once it has crashed of its own accord, in a job that restarts as a whole.
+	failsJob bool
 	// lacksGPUs is set if it has found no node with enough of those free.
 	lacksGPUs bool
 	// deleted is in seconds since 1970, and 0 until that is asked for.
@@ -67,8 +70,8 @@ func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex 
 		index.stores = append(index.stores, store.New(client, kube.Selection{Kind: kube.Pod, Labels: label}, func(stored *storedPod) *packedPod {
 			for _, kind := range labelled {
 				if name := kind.JobOf(&corev1.Pod{ObjectMeta: stored.ObjectMeta}); name != "" {
-					logs.keepMessages(stored)
-					return pack(stored.slim(kinds), keyOf(kind.Name, stored.Namespace, name))
+					lostPeer := logs.keepMessages(stored)
+					return pack(stored.slim(kinds), keyOf(kind.Name, stored.Namespace, name), lostPeer)
 				}
 			}
 			return nil
@@ -77,8 +80,9 @@ func newPodIndex(client *kube.Client, kinds []*jobs.Kind, logs *logs) *podIndex 
 	return index
 }
 
-func pack(p *corev1.Pod, job jobKey) *packedPod {
+func pack(p *corev1.Pod, job jobKey, lostPeer bool) *packedPod {
 	packed := &packedPod{job: job, name: p.Name, uid: p.UID, node: unique.Make(p.Spec.NodeName), ended: kube.Ended(p.Status.Phase)}
+	packed.failsJob = !lostPeer && p.Labels[runtimes.RestartsWholeLabel] != "" && (&pod{Pod: p}).hasCrashed()
 	if scheduled := kube.PodCondition(p, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
 		packed.lacksGPUs = strings.Contains(scheduled.Message, "Insufficient") && gpu.OfPod(&p.Spec) != gpu.Count{}
 	}
@@ -103,8 +107,8 @@ func (x *podIndex) runners() (all []store.Runner) {
 	return all
 }
 
-// follow returns once the index has the pods that the stores have. isUrgent is set when a pod is deleted while it runs, or has failed.
-func (x *podIndex) follow(ctx context.Context, changed func(key jobKey, isUrgent bool)) {
+// follow returns once the index has the pods that the stores have. It says how long a look at the job may wait.
+func (x *podIndex) follow(ctx context.Context, changed func(key jobKey, wait time.Duration)) {
 	for _, s := range x.stores {
 		for packed := range s.All() {
 			x.put(packed, false)
@@ -143,7 +147,11 @@ func (x *podIndex) has(key string, p *packedPod) bool {
 	})
 }
 
-func (x *podIndex) put(packed *packedPod, gone bool) (isUrgent bool) {
+// crashTime lets the ranks that have crashed together be reported before the others are stopped.
+// A rank that has only lost its peer waits for settleTime, since the peer's exit may still be on its way.
+const crashTime = 100 * time.Millisecond
+
+func (x *podIndex) put(packed *packedPod, gone bool) (wait time.Duration) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	pods := x.byJob[packed.job]
@@ -168,6 +176,7 @@ func (x *podIndex) put(packed *packedPod, gone bool) (isUrgent bool) {
 		p.failedAs = x.failures
 	}
 	hasFailed := packed.ended && !p.ended && packed.failures > 0
+	hasCrashed := packed.failsJob && !p.failsJob
 	stopping := !p.stopped && !p.ended && packed.deleted != 0
 	p.firstDeleted = cmp.Or(p.firstDeleted, packed.deleted)
 	p.stopped = p.stopped || stopping
@@ -175,7 +184,14 @@ func (x *podIndex) put(packed *packedPod, gone bool) (isUrgent bool) {
 	if gone && p.gone.IsZero() {
 		p.gone = time.Now()
 	}
-	return stopping || hasFailed
+	switch {
+	// Its last lines, and Kueue's reason, will be gone in a moment.
+	case stopping || hasFailed:
+		return 0
+	case hasCrashed:
+		return crashTime
+	}
+	return settleTime
 }
 
 // of returns a job's in order of name.

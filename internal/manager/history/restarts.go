@@ -40,7 +40,7 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !metav1.IsControlledBy(p.Pod, batchJob) })
 	haveEnded := !slices.ContainsFunc(siblings, func(p *pod) bool { return p.ended().IsZero() })
 	// Ranks that are stopped on purpose may be saving a checkpoint, and an eviction must stay the Job's reason.
-	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped && !haveEnded || p.isDisrupted() }) {
+	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped && !haveEnded || kube.IsDisrupted(p.Pod) }) {
 		return nil
 	}
 	if fails, err := recovery.FailsWithItsPod(ctx, r.env, crashed.Pod); !fails {
@@ -61,10 +61,6 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	message := fmt.Sprintf("Pod %s has failed, so the job restarts as option job-restarts says. Its other ranks get %d seconds to exit.", crashed.Name, survivorGraceSeconds)
 	r.env.Record(ctx, j.event(crashed.Pod, corev1.EventTypeNormal, "StoppingRanks", message))
 	return kube.InParallel(survivors, func(p *pod) error { return r.env.Client.DeleteWithin(ctx, p.Pod, survivorGraceSeconds) })
-}
-
-func (p *pod) isDisrupted() bool {
-	return kube.PodCondition(p.Pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
 }
 
 // hasCrashed goes by the containers, since the kubelet reports the pod's phase a second later.

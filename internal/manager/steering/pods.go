@@ -83,10 +83,8 @@ func (s *Steering) OthersCanHold(ctx context.Context, job jobs.Job, pod *corev1.
 
 // isJudgedByNode is false if whether a node takes the pod depends on other nodes, or on a driver.
 func isJudgedByNode(pod *corev1.PodSpec) bool {
-	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
-	isWide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != queues.NodeLevel }
 	together, apart := queues.RequiredPodAffinities(pod)
-	return len(pod.ResourceClaims)+len(together) == 0 && !slices.ContainsFunc(apart, isWide) && !slices.ContainsFunc(pod.TopologySpreadConstraints, mustSpread)
+	return len(pod.ResourceClaims)+len(together) == 0 && !queues.SpanNodes(apart) && !queues.MustSpread(pod)
 }
 
 func keepsApart(pod *corev1.PodSpec) bool {

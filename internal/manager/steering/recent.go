@@ -51,7 +51,7 @@ func newRecentFailures(env *control.Env) *recentFailures {
 	return &recentFailures{byJob: lru.New(2000), pods: store.New(env.Client, selection, func(stored *storedPod) *failedPod {
 		pod := &corev1.Pod{ObjectMeta: stored.ObjectMeta, Status: stored.Status}
 		kind, name := JobOf(env, pod)
-		wasStopped := pod.DeletionTimestamp != nil || kube.PodCondition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
+		wasStopped := pod.DeletionTimestamp != nil || kube.IsDisrupted(pod)
 		if kind == nil || wasStopped || stored.Spec.NodeName == "" {
 			return nil
 		}

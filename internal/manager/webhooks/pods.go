@@ -38,15 +38,13 @@ func rulesOf(pod *corev1.Pod) (rules []rule) {
 	}
 	spec := pod.Spec
 	together, apart := queues.RequiredPodAffinities(&spec)
-	mustSpread := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
-	isWide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != queues.NodeLevel }
 	add(spec.NodeName != "", rule{name: "nodeName"})
 	add(spec.SchedulerName != corev1.DefaultSchedulerName, rule{name: "schedulerName"})
 	add(len(spec.ResourceClaims) > 0, rule{name: "resourceClaims"})
 	add(pod.Annotations[queues.UnseenAnnotation] != "", rule{name: "resources from a runtime patch"})
 	add(len(together) > 0, rule{name: "pod affinity"})
-	add(slices.ContainsFunc(spec.TopologySpreadConstraints, mustSpread), rule{name: "topologySpreadConstraints"})
-	add(len(apart) > 0, rule{name: "pod anti-affinity", ofOneNode: !slices.ContainsFunc(apart, isWide)})
+	add(queues.MustSpread(&spec), rule{name: "topologySpreadConstraints"})
+	add(len(apart) > 0, rule{name: "pod anti-affinity", ofOneNode: !queues.SpanNodes(apart)})
 	add(queues.HasHostPort(&spec), rule{name: "host ports", ofOneNode: true})
 	return rules
 }
