@@ -44,6 +44,7 @@ type Stage int
 
 // The stages, in order.
 const (
+	// Labels come off the CRDs first, so that removing even a blocked application costs no job.
 	Labels Stage = iota
 	// Claim is a component's ClusterRole: of two applications that start at once, only one can create it.
 	Claim
@@ -55,13 +56,16 @@ const (
 	Webhooks
 	// Files name the Pebble identity, so they wait until its key is stored.
 	Files
+	// CRDs that are new are awaited, because a controller that starts sooner exits.
 	CRDs
 	Deployments
 	// Resources are of a component's own kinds, and need its webhooks to answer.
 	Resources
+	// Pods has log targets, the release of a Lease, a second try for a crashed pod, and the test job.
 	Pods
 	// Jobs are the steps on their Workloads, when the queues are removed.
 	Jobs
+	// Prunes delete webhooks first and rights last, since a webhook must not outlive its pods.
 	Prunes
 	// Stages counts them.
 	Stages

@@ -22,7 +22,7 @@ var update = flag.Bool("update", false, "rewrite the tables of options and actio
 
 type entry struct {
 	Default, Description string
-	Type, Params         yaml.Node
+	Params               yaml.Node
 }
 
 // each visits a YAML mapping in the file's order.
@@ -34,17 +34,9 @@ func each(t *testing.T, mapping yaml.Node, visit func(name string, e entry)) {
 	}
 }
 
-func (e entry) shownType() string {
-	var types []string
-	if e.Type.Decode(&types) != nil {
-		return e.Type.Value
-	}
-	return strings.Join(types, " or ")
-}
-
 func (e entry) shownDefault() string {
 	if e.Default == "" {
-		return "empty"
+		return ""
 	}
 	return "`" + e.Default + "`"
 }
@@ -56,19 +48,29 @@ func TestTheReferenceEqualsTheYAMLFiles(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal(read("actions.yaml"), &actions))
 
 	tables := map[string]string{
-		"options":    "| Option | Type | Default | Meaning |\n| --- | --- | --- | --- |\n",
+		"options":    "| Option | Default | Meaning |\n| --- | --- | --- |\n",
 		"actions":    "| Action | Does |\n| --- | --- |\n",
-		"parameters": "| Action | Parameter | Type | Default | Meaning |\n| --- | --- | --- | --- | --- |\n",
+		"parameters": "| Actions | Parameter | Default | Meaning |\n| --- | --- | --- | --- |\n",
 	}
 	each(t, config.Options, func(name string, e entry) {
-		tables["options"] += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, e.shownType(), e.shownDefault(), e.Description)
+		tables["options"] += fmt.Sprintf("| `%s` | %s | %s |\n", name, e.shownDefault(), e.Description)
 	})
+	// Actions share the row of a parameter that is the same in each.
+	var rows []string
+	actionsOf := map[string][]string{}
 	each(t, *actions.Content[0], func(action string, e entry) {
 		tables["actions"] += fmt.Sprintf("| `%s` | %s |\n", action, e.Description)
 		each(t, e.Params, func(name string, e entry) {
-			tables["parameters"] += fmt.Sprintf("| `%s` | `%s` | %s | %s | %s |\n", action, name, e.shownType(), e.shownDefault(), e.Description)
+			row := fmt.Sprintf("`%s` | %s | %s", name, e.shownDefault(), e.Description)
+			if actionsOf[row] == nil {
+				rows = append(rows, row)
+			}
+			actionsOf[row] = append(actionsOf[row], action)
 		})
 	})
+	for _, row := range rows {
+		tables["parameters"] += fmt.Sprintf("| `%s` | %s |\n", strings.Join(actionsOf[row], "`, `"), row)
+	}
 
 	pages := map[string]string{"options": optionsPage, "actions": actionsPage, "parameters": actionsPage}
 	for name, table := range tables {
