@@ -7,7 +7,7 @@ import (
 )
 
 // gcHeadroom is how far the heap may grow between collections.
-const gcHeadroom = 32 << 20
+const gcHeadroom = 24 << 20
 
 // paceGC keeps to that. Go's default would let large caches double, and collect small ones all the time.
 // A fixed memory limit would leave a larger cluster with no time for anything else.
@@ -20,5 +20,5 @@ func paceGC() {
 }
 
 func gcPercent(live uint64) int {
-	return int(min(max(100*gcHeadroom/(live+1), 25), 200))
+	return int(min(max(100*gcHeadroom/(live+1), 20), 200))
 }

@@ -166,11 +166,13 @@ func (r *recorder) writer() string { return r.env.App.Model + "/" + r.env.App.Na
 
 // load returns nil for a run that has been deleted since.
 func (r *recorder) load(ctx context.Context, stored *storedRun) (*runs.Run, error) {
-	if stored.open == nil || stored.open.manifest == nil {
+	cached, _ := r.runs.recent.Get(stored.key())
+	manifest, isCached := cached.([]byte)
+	if !isCached {
 		return kube.Get[runs.Run](ctx, r.env.Client, stored.ref())
 	}
 	run := &runs.Run{}
-	if err := json.Unmarshal(stored.open.manifest, run); err != nil {
+	if err := json.Unmarshal(manifest, run); err != nil {
 		return nil, err
 	}
 	return run, nil

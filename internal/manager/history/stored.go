@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
@@ -18,6 +19,8 @@ type Stored struct {
 	*store.Store[storedRun]
 	// with finds the open runs of a jobKey, or the sums of a namespace.
 	with func(string) iter.Seq[*storedRun]
+	// recent has the JSON of the open runs that have changed last, by key. Most jobs wait or run for hours, and their runs are read when needed.
+	recent *lru.Cache
 }
 
 type storedRun struct {
@@ -37,8 +40,8 @@ type openRun struct {
 	writer string
 	// hasFailed is set if an attempt has ended on some node.
 	hasFailed bool
-	// manifest is nil for a large one, which is read when it is needed.
-	manifest []byte
+	// version is its resourceVersion, so that each write of it brings another look.
+	version string
 	// The rest is for the metrics. waitsSince is zero unless it is queued.
 	holding    []held
 	waitsSince time.Time
@@ -55,7 +58,10 @@ type sum struct {
 	pending       bool
 }
 
-const maxCachedBytes = 3 << 10
+const (
+	maxCachedBytes = 3 << 10
+	maxCachedRuns  = 1000
+)
 
 // A sizedRun knows how large it was.
 type sizedRun struct {
@@ -70,7 +76,8 @@ func (r *sizedRun) UnmarshalJSON(data []byte) error {
 
 // NewStored returns a cache that is empty until it runs.
 func NewStored(client *kube.Client) *Stored {
-	s := &Stored{Store: store.New(client, kube.Selection{Kind: runs.Kind}, keep)}
+	s := &Stored{recent: lru.New(maxCachedRuns)}
+	s.Store = store.New(client, kube.Selection{Kind: runs.Kind}, s.keep)
 	s.with = s.Index("job", func(run *storedRun) string {
 		switch {
 		case run.open != nil:
@@ -83,21 +90,23 @@ func NewStored(client *kube.Client) *Stored {
 	return s
 }
 
-func keep(run *sizedRun) *storedRun {
+func (s *Stored) keep(run *sizedRun) *storedRun {
 	status := &run.Status
 	stored := &storedRun{namespace: run.Namespace, name: run.Name, size: int32(run.size), final: jobs.State(status.State).Finished()}
 	if status.Dropped != nil {
 		stored.sum = &sum{status.Dropped.LastSubmitted, len(status.Dropped.Pending) > 0}
 	}
+	s.recent.Remove(stored.key())
 	if status.Closed() {
 		stored.ended = status.EndTime.Unix()
 		return stored
 	}
 	open := &openRun{job: keyOf(run.Spec.Kind, run.Namespace, run.Spec.Name), writer: run.Annotations[runs.WriterAnnotation]}
 	open.hasFailed = run.Labels[runs.NodesLabel] != ""
+	open.version = run.ResourceVersion
 	run.ManagedFields = nil
 	if manifest, err := json.Marshal(&run.Run); err == nil && len(manifest) <= maxCachedBytes {
-		open.manifest = manifest
+		s.recent.Add(stored.key(), manifest)
 	}
 	for gpuType, gpus := range status.Holding {
 		if status.PartOf == "" {

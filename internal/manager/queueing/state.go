@@ -279,6 +279,8 @@ func (s *State) rebuild() {
 		source.WasStartable = s.view.Startable
 		source.WereHolders = s.view.Holders
 	}
+	// The old one need not be in memory beside the new.
+	s.view = nil
 	var avoidanceEnds time.Time
 	if s.steering != nil {
 		source.Avoided = func(job kube.Job) []string {
