@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	crclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -37,6 +38,7 @@ func BenchmarkAnswers(b *testing.B) {
 			fleet.grow(w, jobs)
 			last := harness.Params{"kind": "pytorchjob", "namespace": w.CrowdNamespace((jobs - 1) % teams), "name": fmt.Sprint("job-", jobs-1)}
 			require.Equal(b, "quota", w.Run("explain-job", last).Get("waiting-for"))
+			measureAdmission(w, s)
 			for b.Loop() {
 				measureManagerAtRest(w, s)
 				for _, c := range []struct {
@@ -44,10 +46,10 @@ func BenchmarkAnswers(b *testing.B) {
 					params harness.Params
 					kinds  string
 				}{
+					{"explain-job", last, "workloads"},
 					{"list-gpus", nil, "nodes,pods,pytorchjobs"},
 					{"list-jobs", nil, "pods,pytorchjobs,workloads"},
 					{"list-queues", nil, "pytorchjobs,workloads"},
-					{"explain-job", last, "workloads"},
 					{"usage", nil, "trainingruns"},
 					{"diff", harness.Params{"queues": crowdQueues(w, 2*jobs)}, "nodes,workloads"},
 				} {
@@ -61,7 +63,6 @@ func BenchmarkAnswers(b *testing.B) {
 					s.add(c.action+"-MiB", float64(result.PeakRSS)/(1<<20))
 				}
 			}
-			measureAdmission(w, s)
 		})
 	}
 }
@@ -98,7 +99,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 		job := example.DeepCopy()
 		job.SetName(fmt.Sprint("job-", i))
 		job.SetNamespace(w.CrowdNamespace(i % teams))
-		group.Go(func() error {
+		create(w, &group, func() error {
 			_, err := w.ClientFor(job).Create(w.Ctx, job, metav1.CreateOptions{})
 			return err
 		})
@@ -108,8 +109,10 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	client := harness.Must(kube.Connect(w.Kubeconfig))
 	slowly(w, "Kueue has admitted half of the jobs", func() bool {
 		status := harness.Must(kube.Get[queues.ClusterQueue](w.Ctx, client, queues.ClusterQueueKind.Ref("", "q"))).Status
-		return status.AdmittedWorkloads == jobs/2
+		return status.AdmittedWorkloads == jobs/2 && status.PendingWorkloads == jobs/2
 	})
+	// Starting a job costs more beside many pods, and the nodes' heartbeats take their share too.
+	awaitRuns(w, jobs)
 	admitted := harness.Must(queues.ReadWorkloads(w.Ctx, client, (*queues.Workload).HoldsQuota))
 	var nodes []sandbox.Node
 	for i := f.jobs / 10; i < jobs/10; i++ {
@@ -122,7 +125,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 		}
 		for rank := range ranks {
 			pod := rankPod(workload, rank, fmt.Sprint("node-", len(f.withPods)/5))
-			group.Go(func() error {
+			create(w, &group, func() error {
 				_, err := w.Clientset.CoreV1().Pods(workload.Namespace).Create(w.Ctx, pod, metav1.CreateOptions{})
 				return err
 			})
@@ -136,6 +139,13 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	})
 	awaitRuns(w, jobs)
 	f.jobs = jobs
+}
+
+// create tries again while the API server is overloaded, so that one lost connection does not cost the run.
+func create(w *harness.World, group *errgroup.Group, try func() error) {
+	group.Go(func() error {
+		return crclient.IgnoreAlreadyExists(kube.Retry(w.Ctx, 2*time.Minute, kube.IsUnavailable, try))
+	})
 }
 
 // slowly polls seldom, as each look takes the cores from what it waits for.

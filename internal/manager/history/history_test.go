@@ -133,3 +133,15 @@ func TestOnlyARanksOwnCrashIsLookedAtEarly(t *testing.T) {
 		require.Equal(t, c.want, put(), c.lastLines)
 	}
 }
+
+func TestManySilentJobsAreLookedAtLessOftenButMeetTheirTimeouts(t *testing.T) {
+	now := time.Now()
+	wait := func(timeout time.Duration, jobs int) time.Duration {
+		h := hearing{question: question{period: 30 * time.Minute, timeout: timeout}, heard: now.Add(-time.Hour)}
+		return h.nextLook(now, jobs).Sub(now)
+	}
+	assert.Equal(t, listenPause, wait(0, 10))
+	assert.Equal(t, 250*time.Second, wait(0, 5000))
+	assert.Equal(t, time.Minute, wait(61*time.Minute, 5000))
+	assert.Equal(t, listenPause, wait(45*time.Minute, 5000))
+}

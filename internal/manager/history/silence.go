@@ -21,6 +21,8 @@ import (
 const (
 	// listenPause is how often a silent job is looked at, and one whose log cannot be read.
 	listenPause = 30 * time.Second
+	// pausePerJob makes that longer where thousands of jobs run, since all of them may be silent.
+	pausePerJob = 50 * time.Millisecond
 	// listenPatience is for one kubelet's answer.
 	listenPatience = 5 * time.Second
 )
@@ -156,7 +158,7 @@ func (l *listener) reconcile(ctx context.Context, text string) (time.Time, error
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h.question = stored.question
-	h.next = h.nextLook(now)
+	h.next = h.nextLook(now, len(l.byJob))
 	*stored = h
 	if wasSilent || h.checked.Sub(h.heard) >= h.period || isFirst && now.Sub(h.started) >= h.period {
 		l.changed(key)
@@ -164,15 +166,18 @@ func (l *listener) reconcile(ctx context.Context, text string) (time.Time, error
 	return h.next, nil
 }
 
-func (h *hearing) nextLook(now time.Time) time.Time {
+func (h *hearing) nextLook(now time.Time, jobs int) time.Time {
 	if due := h.heard.Add(h.period); due.After(now) {
 		return due
 	}
-	next := now.Add(listenPause)
+	next := now.Add(max(listenPause, time.Duration(jobs)*pausePerJob))
+	if h.timeout == 0 {
+		return next
+	}
 	if due := h.heard.Add(h.timeout); due.After(now) {
 		return kube.Earlier(next, due)
 	}
-	return next
+	return now.Add(listenPause)
 }
 
 // listen reads the last speaker first, and stops at a line that is recent enough to put off the next look.

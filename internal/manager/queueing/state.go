@@ -219,10 +219,10 @@ func followSpec[T any, P store.Object[T]](ctx context.Context, s *store.Store[T]
 	})
 }
 
-// The view is made again at most so often, which keeps that to a fifth of a core while thousands of jobs change.
+// The view is made again at most so often, which keeps each reconciler to a tenth of a core while thousands of jobs change.
 const (
 	minPause    = 25 * time.Millisecond
-	pauseFactor = 4
+	pauseFactor = 9
 	// A pause under shortPause is not noticed, so until then it keeps to a twentieth.
 	shortPause       = 100 * time.Millisecond
 	shortPauseFactor = 20
@@ -322,7 +322,8 @@ func (s *State) rebuild() {
 			v.settled = false
 		}
 	}
-	v.stale = time.Now().Add(pauseAfter(time.Since(began)))
+	// On the leader, the order usually makes the next one sooner.
+	v.stale = time.Now().Add(2 * pauseAfter(time.Since(began)))
 	s.view = v
 }
 
