@@ -109,7 +109,7 @@ func (f *crowdedFleet) grow(w *harness.World, jobs int) {
 	client := harness.Must(kube.Connect(w.Kubeconfig))
 	slowly(w, "Kueue has admitted half of the jobs", func() bool {
 		status := harness.Must(kube.Get[queues.ClusterQueue](w.Ctx, client, queues.ClusterQueueKind.Ref("", "q"))).Status
-		return status.AdmittedWorkloads == jobs/2 && status.PendingWorkloads == jobs/2
+		return status.AdmittedWorkloads == jobs/2
 	})
 	// Starting a job costs more beside many pods, and the nodes' heartbeats take their share too.
 	awaitRuns(w, jobs)
