@@ -177,16 +177,23 @@ func (p *planner) awaitElection(c *Component, crash *podhealth.Fault) {
 func (p *planner) planVerification() {
 	busy := len(p.Waiting) > 0 || len(p.runnableSteps()) > 0
 	for _, c := range p.Components {
-		if !c.unverified {
-			continue
-		}
-		step := Step{StepID: StepID{Verify, c.Ref(kube.Lease, c.LeaseName)}, Stage: Pods, Component: c}
-		if err := p.history.Failed[step.StepID]; err != nil {
+		if err := p.history.Failed[c.verification()]; err != nil && c.unverified {
 			p.reportUnverified(c, err)
-		} else if !busy && !slices.ContainsFunc(c.Requires, func(id string) bool { r := p.component(id); return r == nil || !r.Ready && !r.unverified }) {
-			p.Steps = append(p.Steps, step)
+		} else if !busy && p.awaitsTestJob(c) {
+			p.Steps = append(p.Steps, Step{StepID: c.verification(), Stage: Pods, Component: c})
 		}
 	}
+}
+
+func (c *Component) verification() StepID { return StepID{Verify, c.Ref(kube.Lease, c.LeaseName)} }
+
+// awaitsTestJob reports whether a component gets one as soon as nothing else is left to do.
+func (p *planner) awaitsTestJob(c *Component) bool {
+	isDown := func(id string) bool {
+		required := p.component(id)
+		return required == nil || !required.Ready && !required.unverified
+	}
+	return c.unverified && p.history.Failed[c.verification()] == nil && !slices.ContainsFunc(c.Requires, isDown)
 }
 
 func (p *planner) reportUnverified(c *Component, err error) {

@@ -58,8 +58,9 @@ func (p *planner) installsManager(in components.Instance) bool {
 			return true
 		}
 	}
-	// The test job is among the steps for pods.
 	starting := len(p.Waiting) > 0 || slices.ContainsFunc(p.runnableSteps(), func(s Step) bool { return s.Stage == Deployments || s.Stage == Pods })
+	// A ready pod may not be reachable yet. Its first job would then wait for the manager's webhook too, which is not either.
+	starting = starting || slices.ContainsFunc(p.Components, p.awaitsTestJob)
 	serves := func(c *Component) bool { return c.Planned && c.Controller != nil && len(c.ReadyPods()) > 0 }
 	return !starting && slices.ContainsFunc(p.Components, serves)
 }

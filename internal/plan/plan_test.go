@@ -54,7 +54,9 @@ func TestInstall(t *testing.T) {
 	c.take(first)
 	c.take(c.plan())
 	require.Equal(t, []string{"verify Lease operator"}, steps(c.plan()))
+	require.NotContains(t, c.running, components.ManagerID, "its webhook would hold up the first job")
 	last := c.settle()
+	require.Contains(t, c.running, components.ManagerID)
 	require.True(t, last.Components[0].Ready)
 	require.Empty(t, last.Conditions)
 }
