@@ -27,7 +27,7 @@ const (
 )
 
 // BenchmarkAnswers times the actions that read every job, pod or node, beside kubectl listing those.
-// It also counts the writes of runs when the first of the waiting jobs is admitted.
+// It also counts the manager's writes when the first of the waiting jobs is admitted.
 func BenchmarkAnswers(b *testing.B) {
 	w, fleet := newCrowdedFleet(b)
 	for _, jobs := range []int{1000, 10000} {

@@ -150,14 +150,5 @@ func measureManagerAtRest(w *harness.World, s samples) {
 			s.add("manager-peak-MiB", harness.Must(strconv.ParseFloat(string(peakKiB.FindSubmatch(status)[1]), 64))/1024)
 		}
 	}
-	account := "system:serviceaccount:" + w.Model.Name + ":" + w.Manager().Pod().Spec.ServiceAccountName
-	writes := 0
-	mark := harness.Must(w.MarkAudit(w.Ctx))
-	time.Sleep(10 * time.Second)
-	for _, request := range harness.Must(w.RequestsSince(w.Ctx, mark, account)) {
-		if request.IsWrite() && request.Resource != "leases" {
-			writes++
-		}
-	}
-	s.add("manager-writes", float64(writes))
+	s.add("manager-writes", float64(len(managerWrites(w, func() { time.Sleep(10 * time.Second) }))))
 }

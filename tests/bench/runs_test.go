@@ -15,34 +15,37 @@ import (
 	"example.com/training-operator/tests/harness"
 )
 
-// measureAdmission counts the writes of runs when the first waiting job is admitted. The baseline is the number of jobs that move up.
+// measureAdmission counts the manager's writes when the first waiting job is admitted. The baseline is the number of jobs that move up.
 func measureAdmission(w *harness.World, s samples) {
 	holder := harness.Must(w.Client(runs.Kind, "").List(w.Ctx, metav1.ListOptions{LabelSelector: runs.HoldsLabel, Limit: 1})).Items[0]
 	waiting := len(w.Metadata(runs.StateLabel+"=queued", runs.Kind))
-	s.add("run-writes", float64(runWrites(w, func() {
+	writes := managerWrites(w, func() {
 		w.K("-n", holder.GetNamespace(), "delete", "pytorchjob", kube.Field[string](holder.Object, "spec", "name"))
 		slowly(w, "the first job is admitted", func() bool { return len(w.Metadata(runs.StateLabel+"=queued", runs.Kind)) == waiting-1 })
 		time.Sleep(30 * time.Second)
-	})))
+	})
+	s.add("admission-writes", float64(len(writes)))
+	s.add("admission-run-writes", float64(len(slices.DeleteFunc(writes, func(resource string) bool { return resource != runs.Kind.Resource }))))
 	s.add("jobs-that-move-up", float64(waiting-1))
 }
 
-func runWrites(w *harness.World, during func()) (writes int) {
+// managerWrites returns the resource of each, but for those of its Lease.
+func managerWrites(w *harness.World, during func()) (resources []string) {
 	account := "system:serviceaccount:" + w.Model.Name + ":" + w.Manager().Pod().Spec.ServiceAccountName
 	mark := harness.Must(w.MarkAudit(w.Ctx))
 	during()
 	for _, request := range harness.Must(w.RequestsSince(w.Ctx, mark, account)) {
-		if request.IsWrite() && request.Resource == runs.Kind.Resource {
-			writes++
+		if request.IsWrite() && request.Resource != "leases" {
+			resources = append(resources, request.Resource)
 		}
 	}
-	return writes
+	return resources
 }
 
 // awaitRuns waits until there are so many, and the manager has caught up with them.
 func awaitRuns(w *harness.World, count int) {
 	slowly(w, "the runs are written", func() bool {
-		return runWrites(w, func() { time.Sleep(15 * time.Second) }) == 0 && len(w.Metadata("", runs.Kind)) == count
+		return len(managerWrites(w, func() { time.Sleep(15 * time.Second) })) == 0 && len(w.Metadata("", runs.Kind)) == count
 	})
 }
 

@@ -54,11 +54,11 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 	}
 	v := o.pin()
 	admitErr := o.admit(ctx, v)
-	err := o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.holdBack(ctx, turn, w) })
-	if err == nil {
+	done, err := o.holdBack(ctx, v)
+	if done && err == nil {
 		err = o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.move(ctx, turn, w) })
 	}
-	if err == nil {
+	if done && err == nil {
 		err = o.release(ctx, v)
 	}
 	again, reviseErr := o.reviser.revise(ctx, o, v)
@@ -96,14 +96,22 @@ func (o *order) each(v *view, do func(backlog.Turn, *queues.Workload) error) err
 	})
 }
 
-func (o *order) holdBack(ctx context.Context, turn backlog.Turn, w *queues.Workload) error {
-	switch {
-	case turn.SetAside != "" && w.Active():
-		return o.apply(ctx, w, w.Stop(queues.SetAside, turn.SetAside, o.env.Clock.Now()))
-	case turn.Protect != "":
+// maxHoldBacks bounds one run, so that no start waits until thousands of jobs are set aside. Their writes bring the next run.
+const maxHoldBacks = 128
+
+func (o *order) holdBack(ctx context.Context, v *view) (done bool, err error) {
+	turns := slices.DeleteFunc(slices.Clone(v.turns), func(turn backlog.Turn) bool {
+		w := v.workloads[turn.Workload]
+		return w == nil || turn.Protect == "" && (turn.SetAside == "" || !w.Active())
+	})
+	err = kube.InParallel(turns[:min(len(turns), maxHoldBacks)], func(turn backlog.Turn) error {
+		w := v.workloads[turn.Workload]
+		if turn.SetAside != "" && w.Active() {
+			return o.apply(ctx, w, w.Stop(queues.SetAside, turn.SetAside, o.env.Clock.Now()))
+		}
 		return o.apply(ctx, w, w.Protect(turn.Protect))
-	}
-	return nil
+	})
+	return len(turns) <= maxHoldBacks, err
 }
 
 // move comes after the other jobs are set aside, so that none of them gets the quota that a misplaced job gives up.

@@ -66,6 +66,16 @@ func TestAnOvertakenJobIsProtected(t *testing.T) {
 		s.Workloads = []*queues.Workload{next}
 		require.Equal(t, []string{"next release"}, turns(s))
 	})
+	t.Run("by other pods, and not by those of a job that has ended", func(t *testing.T) {
+		s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 4}}")
+		s.Waiting("a", "first", role("node", 1, gpus(4)))
+		s.Waiting("a", "second", role("node", 1, gpus(4)))
+		pod := s.Pod("a", "later", 4, "")
+		pod.Service = false
+		require.Equal(t, []string{"first protect", "second set-aside"}, turns(s))
+		pod.Workload = "a/ended"
+		require.Empty(t, turns(s))
+	})
 	t.Run("only for its type", func(t *testing.T) {
 		s := queuestest.New(t, typed)
 		s.Running("a", "holder", "q", s.Flavor("l4"), role("node", 1, gpus(4)))

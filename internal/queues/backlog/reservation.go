@@ -114,7 +114,9 @@ func (l *line) overtaken(first *entry, awaited holding) bool {
 	}
 	var taken int64
 	for _, pod := range l.queue.holders {
-		if i := slices.IndexFunc(pod.holds, func(h holding) bool { return h.quota == awaited.quota }); i >= 0 && pod.Created.After(first.created) {
+		// What a job leaves behind has overtaken nobody, though its pods were made after this job came.
+		isLater := pod.Workload == "" && !pod.stopping && pod.Created.After(first.created)
+		if i := slices.IndexFunc(pod.holds, func(h holding) bool { return h.quota == awaited.quota }); i >= 0 && isLater {
 			taken += pod.holds[i].amount
 		}
 	}
