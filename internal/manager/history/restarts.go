@@ -48,7 +48,10 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	}
 	if haveEnded {
 		// The Job controller looks at ended pods after a second, and at a changed Job at once.
-		return recovery.FailBatchJob(ctx, r.env, crashed.Pod)
+		if err := recovery.FailBatchJob(ctx, r.env, crashed.Pod); err != nil {
+			return err
+		}
+		return kube.InParallel(siblings, func(p *pod) error { return r.finishDeletion(ctx, p) })
 	}
 	survivors := slices.DeleteFunc(siblings, func(p *pod) bool {
 		// An owner who has chosen a grace period needs it.
@@ -61,6 +64,14 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	message := fmt.Sprintf("Pod %s has failed, so the job restarts as option job-restarts says. Its other ranks get %d seconds to exit.", crashed.Name, survivorGraceSeconds)
 	r.env.Record(ctx, j.event(crashed.Pod, corev1.EventTypeNormal, "StoppingRanks", message))
 	return kube.InParallel(survivors, func(p *pod) error { return r.env.Client.DeleteWithin(ctx, p.Pod, survivorGraceSeconds) })
+}
+
+// finishDeletion removes a rank that hurryRestart has stopped, once its kubelet has reported its end. That would do so up to a second later.
+func (r *recorder) finishDeletion(ctx context.Context, p *pod) error {
+	if !p.gone.IsZero() || !kube.Ended(p.Status.Phase) || ptr.Deref(p.DeletionGracePeriodSeconds, 0) != survivorGraceSeconds {
+		return nil
+	}
+	return r.env.Client.DeleteWithin(ctx, p.Pod, 0)
 }
 
 // hasCrashed goes by the containers, since the kubelet reports the pod's phase a second later.
