@@ -45,7 +45,7 @@ func dispatch(ctx context.Context) error {
 	}
 	if env.Action == "" {
 		// A quiet hook then ends before its first collection.
-		debug.SetGCPercent(300)
+		debug.SetGCPercent(500)
 	}
 	// It loads beside the catalog.
 	go func() { components.Builtin().Preload() }()

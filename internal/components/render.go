@@ -37,9 +37,9 @@ type Spec struct {
 	// Scraped is set while a Prometheus is related.
 	Scraped bool
 
-	// Unit is for the manager. ServesQueues is set once that can answer for queued jobs.
-	Unit         UnitImage
-	ServesQueues bool
+	// Unit is for the manager. ServesJobs is set once that has had a ready pod, and ServesQueues once it can answer for queued jobs.
+	Unit                     UnitImage
+	ServesJobs, ServesQueues bool
 }
 
 // view is what the templates of objects see.

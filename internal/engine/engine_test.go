@@ -31,6 +31,7 @@ import (
 	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/plan"
 	"example.com/training-operator/internal/status"
+	"example.com/training-operator/manifests"
 	"example.com/training-operator/tests/fakeapi"
 )
 
@@ -47,7 +48,8 @@ const allWell = "active: running PyTorchJob"
 // A rig runs engines against an API server in memory, on a clock that jumps whenever all wait.
 type rig struct {
 	*fakeapi.Server
-	t *testing.T
+	t        *testing.T
+	registry *components.Registry
 	// beforeWrite stands for the check of leadership.
 	beforeWrite func(context.Context) error
 
@@ -60,7 +62,7 @@ type rig struct {
 func inRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Server: fakeapi.New(t), t: t}
+		r := &rig{Server: fakeapi.New(t), t: t, registry: components.Builtin()}
 		r.Put(kube.Namespace.Ref("", app.Model))
 		r.Put(app.Ref(kube.StatefulSet, app.Name), "spec: {template: {spec: {containers: [{name: charm, image: charm-base}]}}}")
 		test(t, r)
@@ -85,9 +87,9 @@ func (r *rig) Warn(_ context.Context, message string) { r.t.Errorf("unexpected w
 func (r *rig) engine() *engine.Engine {
 	cfg, err := configtest.Parse(r.t, configtest.Options{"job-kinds": "pytorchjob"})
 	require.NoError(r.t, err)
-	client, registry := r.Client(), components.Builtin()
+	client := r.Client()
 	client.BeforeWrite = r.beforeWrite
-	return engine.New(client, plan.Desired{App: app, Registry: registry, Catalog: componentstest.Catalog(registry), Config: cfg}, time.Now, r)
+	return engine.New(client, plan.Desired{App: app, Registry: r.registry, Catalog: componentstest.Catalog(r.registry), Config: cfg}, time.Now, r)
 }
 
 // reconcile returns the final status, and how long that took on the rig's clock.
@@ -110,13 +112,17 @@ func (r *rig) requireStatus(part string) {
 // runOperator plays Kubernetes, the operator and the manager. If the operator reconciles, it gives each job a status.
 func (r *rig) runOperator(reconciles bool) {
 	go r.runController(operator, func() {
-		for _, job := range r.All(pytorchJob) {
-			if reconciles {
-				r.Put(pytorchJob.Ref(job.GetNamespace(), job.GetName()), "status: {conditions: [{type: Created, status: 'True'}]}")
-			}
+		if reconciles {
+			r.reconcileJobs()
 		}
 	})
 	go r.runController(manager, r.report)
+}
+
+func (r *rig) reconcileJobs() {
+	for _, job := range r.All(pytorchJob) {
+		r.Put(pytorchJob.Ref(job.GetNamespace(), job.GetName()), "status: {conditions: [{type: Created, status: 'True'}]}")
+	}
 }
 
 // report applies one that has the present settings, with their Secret's labels.
@@ -200,6 +206,7 @@ func TestAnInstallationGoesInStagesAndIsVerified(t *testing.T) {
 		require.Equal(t, []string{
 			"maintenance: applying Kubernetes objects", "waiting: waiting for pods: training operator",
 			"maintenance: applying Kubernetes objects", "waiting: waiting for pods: manager",
+			"maintenance: applying Kubernetes objects",
 		}, r.shown)
 		require.Contains(t, r.changed, kube.Change{Verb: kube.Created, Ref: deployment})
 	})
@@ -257,25 +264,55 @@ func TestAControllerThatReconcilesNothingIsNotReady(t *testing.T) {
 	})
 }
 
-func TestNoControllerStartsBeforeItsCRDIsServed(t *testing.T) {
-	inRig(t, func(t *testing.T, r *rig) {
-		r.Intercept(func(request fakeapi.Request) error {
-			if request.Group == pytorchJob.Group {
-				return apierrors.NewNotFound(schema.GroupResource{}, "")
-			}
-			return nil
-		})
-		began := time.Now()
-		done := make(chan struct{})
-		go func() { defer close(done); r.reconcile() }()
-		time.Sleep(20 * time.Second)
-		require.NotNil(t, r.Get(kube.CRD.Ref("", pytorchJob.CRDName())))
-		require.Nil(t, r.Get(deployment))
+func TestOnlyAControllerThatWaitsForItsCRDStartsBeforeThatIsServed(t *testing.T) {
+	const unserved = 20 * time.Second
+	for waits, startsAfter := range map[bool]time.Duration{false: unserved, true: 0} {
+		t.Run(fmt.Sprint(waits), func(t *testing.T) {
+			inRig(t, func(t *testing.T, r *rig) {
+				var err error
+				r.registry, err = components.Load(manifests.Files)
+				require.NoError(t, err)
+				r.registry.Component(operator.ID).WaitsForCRDs = waits
+				r.Intercept(func(request fakeapi.Request) error {
+					if request.Group == pytorchJob.Group {
+						return apierrors.NewNotFound(schema.GroupResource{}, "")
+					}
+					return nil
+				})
+				began := time.Now()
+				final := make(chan string)
+				go func() {
+					shown, _ := r.reconcile()
+					final <- shown
+				}()
+				time.Sleep(unserved)
+				require.NotNil(t, r.Get(kube.CRD.Ref("", pytorchJob.CRDName())))
+				require.Equal(t, waits, r.Get(deployment) != nil)
 
-		r.Intercept(nil)
-		r.runOperator(true)
-		<-done
-		require.WithinDuration(t, began.Add(20*time.Second), r.Get(deployment).GetCreationTimestamp().Time, time.Second)
+				r.Intercept(nil)
+				r.runOperator(true)
+				require.Equal(t, allWell, <-final)
+				require.WithinDuration(t, began.Add(startsAfter), r.Get(deployment).GetCreationTimestamp().Time, time.Second)
+			})
+		})
+	}
+}
+
+func TestNoJobMeetsTheManagerBeforeThatHasAReadyPod(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		webhooks := func() []any {
+			config := r.Get(kube.MutatingWebhooks.Ref("", manager.WebhookConfigs.Mutating))
+			require.NotNil(t, config)
+			return kube.Field[[]any](config.Object, "webhooks")
+		}
+		go r.runController(operator, r.reconcileJobs)
+		r.requireStatus("the manager is not ready")
+		require.Empty(t, webhooks())
+
+		go r.runController(manager, r.report)
+		time.Sleep(time.Second)
+		r.requireStatus(allWell)
+		require.NotEmpty(t, webhooks())
 	})
 }
 

@@ -36,9 +36,19 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		r.reporter.Progress(ctx, []condition.Condition{{Reason: condition.Applying}})
 	}
 	var undone sync.Map
+	var discovery sync.WaitGroup
 	take := func(step plan.Step) {
+		if step.AwaitsDiscovery() {
+			discovery.Wait()
+		}
 		if slices.ContainsFunc(step.Needs, func(id plan.StepID) bool { _, skip := undone.Load(id); return skip }) || !r.take(ctx, view, step) {
 			undone.Store(step.StepID, true)
+		} else if step.CreatesCRD() {
+			discovery.Go(func() {
+				if !r.discover(ctx, step) {
+					undone.Store(step.StepID, true)
+				}
+			})
 		}
 	}
 	var group errgroup.Group
@@ -51,6 +61,7 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		group.Go(func() error { take(step); return nil })
 	}
 	_ = group.Wait()
+	discovery.Wait()
 	if err := ctx.Err(); err != nil {
 		return stale, err
 	}
@@ -147,9 +158,6 @@ func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err erro
 	retriable := func(err error) bool { return step.Stage == plan.Resources && kube.IsWebhookFailure(err) }
 	options := kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit}
 	err = kube.Retry(ctx, plan.SettleTime, retriable, func() error { return r.client.Apply(ctx, step.Object, options) })
-	if err == nil && step.Stage == plan.CRDs && step.Verb == kube.Created {
-		return true, r.awaitCRD(ctx, step.Ref)
-	}
 	return err == nil, err
 }
 
@@ -168,8 +176,17 @@ func (r *run) release(ctx context.Context, apply func(context.Context, *kube.Cli
 	return true, nil
 }
 
-// awaitCRD waits until the API server offers a new CRD, which can take it
-// seconds. A controller that starts sooner exits.
+// discover reports whether the API server has come to offer a new CRD, which can take it seconds.
+func (r *run) discover(ctx context.Context, step plan.Step) bool {
+	err := r.awaitCRD(ctx, step.Ref)
+	if err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.history.Failed[step.StepID] = err
+	}
+	return err == nil
+}
+
 func (r *run) awaitCRD(ctx context.Context, ref kube.Ref) error {
 	for _, crd := range r.desired.Catalog.CRDs {
 		if crd.Name != ref.Name {

@@ -72,16 +72,10 @@ func (c *Client) Serves(ctx context.Context, kind Kind) (bool, error) {
 	return list != nil, err
 }
 
-// cached asks for the API server's watch cache, which answers without decoding
-// every object of the kind and lags by milliseconds.
-func cached(selector string) url.Values {
-	return url.Values{"labelSelector": {selector}, "resourceVersion": {"0"}}
-}
-
 // List reads the objects that match a label selector, from the watch cache.
 // L is the kind's own list type.
 func List[L any](ctx context.Context, c *Client, kind Kind, namespace, selector string) (L, error) {
-	return readList[L](ctx, c, kind.Ref(namespace, ""), cached(selector))
+	return readList[L](ctx, c, kind.Ref(namespace, ""), Selector{Labels: selector, Cached: true}.query())
 }
 
 // ListFresh is List for all objects of a kind, with no lag.
@@ -91,7 +85,7 @@ func ListFresh[L any](ctx context.Context, c *Client, kind Kind) (L, error) {
 
 // ListByField is List with a field selector.
 func ListByField[L any](ctx context.Context, c *Client, kind Kind, namespace, selector string) (L, error) {
-	return readList[L](ctx, c, kind.Ref(namespace, ""), url.Values{"fieldSelector": {selector}, "resourceVersion": {"0"}})
+	return readList[L](ctx, c, kind.Ref(namespace, ""), Selector{Fields: selector, Cached: true}.query())
 }
 
 func readList[L any](ctx context.Context, c *Client, collection Ref, query url.Values) (L, error) {
@@ -105,7 +99,7 @@ func readList[L any](ctx context.Context, c *Client, collection Ref, query url.V
 // ListMeta is List for metadata alone. It returns nil, rather than an empty
 // inventory, if the cluster does not serve the kind.
 func (c *Client) ListMeta(ctx context.Context, kind Kind, namespace, selector string) (Inventory, error) {
-	list, err := read[metav1.PartialObjectMetadataList](ctx, c, kind.Ref(namespace, ""), acceptMetaList, cached(selector))
+	list, err := read[metav1.PartialObjectMetadataList](ctx, c, kind.Ref(namespace, ""), acceptMetaList, Selector{Labels: selector, Cached: true}.query())
 	if list == nil {
 		return nil, err
 	}

@@ -15,8 +15,11 @@ import (
 	"example.com/training-operator/internal/queues"
 )
 
-// queueWebhook is one that manifests/manager/webhooks.yaml has only for queues.
-const queueWebhook = "jobs.manager.charm.training-operator"
+// manifests/manager/webhooks.yaml has these only with ServesJobs and with ServesQueues.
+const (
+	jobPodWebhook = "job-pods.manager.charm.training-operator"
+	queueWebhook  = "jobs.manager.charm.training-operator"
+)
 
 // planManager comes after the other components, since the manager acts on their jobs.
 func (p *planner) planManager() {
@@ -103,14 +106,15 @@ func (p *planner) specifyManager(c *Component) error {
 		return condition.Condition{Reason: condition.NoUnitImage, Component: c.Instance, Object: c.Ref(kube.StatefulSet, c.App)}
 	}
 	c.Spec.Record(components.ImageTraits{Image: c.Spec.Image, Launch: components.Direct})
+	c.Spec.ServesJobs = p.hasManagerWebhook(jobPodWebhook) || len(c.ReadyPods()) > 0
 	// Until the manager can answer, its webhooks would refuse every queued job.
-	c.Spec.ServesQueues = p.hasQueueWebhooks() || c.Report != nil && c.Report.Queues != nil
+	c.Spec.ServesQueues = p.hasManagerWebhook(queueWebhook) || c.Report != nil && c.Report.Queues != nil
 	return nil
 }
 
-func (p *planner) hasQueueWebhooks() bool {
+func (p *planner) hasManagerWebhook(name string) bool {
 	hooks := p.snap.Webhooks(p.desired.App.Instance(p.desired.Registry.Component(components.ManagerID)))
-	return slices.ContainsFunc(hooks, func(hook admissionv1.ValidatingWebhook) bool { return hook.Name == queueWebhook })
+	return slices.ContainsFunc(hooks, func(hook admissionv1.ValidatingWebhook) bool { return hook.Name == name })
 }
 
 // checkReport judges a manager that leads: it is ready once it has put the settings into effect.

@@ -31,7 +31,7 @@ func (p *planner) managesQueues() bool {
 
 // planQueueObjects keeps them from being pruned while Kueue is on, and until the manager has let go of them.
 func (p *planner) planQueueObjects(managerStopped bool) {
-	if len(p.Renderer.Config.Queues) > 0 && !p.hasQueueWebhooks() {
+	if len(p.Renderer.Config.Queues) > 0 && !p.hasManagerWebhook(queueWebhook) {
 		p.keepPolicies(queues.ComponentID, "trainer")
 	}
 	objects := p.ownedQueueObjects()

@@ -141,6 +141,8 @@ webhooks:
           j.?template.?spec.?template.?metadata.?annotations[?'charm.training-operator/request'].orValue('').contains('"avoid"')) &&
           (oldObject == null || object.spec != oldObject.spec)
   {{- end}}
+  {{- /* Before its first pod is ready, these would only hold each job up until their timeout. */}}
+  {{- if .ServesJobs}}
   {{- if .Config.Enabled "mpijob"}}
   - name: mpijobs.manager.charm.training-operator
     {{$server}} /mutate-mpijob
@@ -194,6 +196,8 @@ webhooks:
           {{- if .V1Kinds}}'training.kubeflow.org/job-name', {{end}}
           {{- if .Config.Enabled "trainjob"}}'jobset.sigs.k8s.io/jobset-name', {{end}}
           {{- if .Config.Enabled "appwrapper"}}'workload.codeflare.dev/appwrapper', {{end}}])
+  {{- else if not (or $queues $keepsFields)}} []
+  {{- end}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -208,7 +208,9 @@ func (r *recorder) watch(ctx context.Context, queue control.Queue) {
 	r.listener.notify(func(key jobKey) { queue.Add(string(key)) })
 	// A job must not be looked at before its pods are known.
 	r.pods.follow(ctx, func(key jobKey, wait time.Duration) {
-		queue.AddAfter(string(key), wait)
+		if wait < settleTime {
+			queue.AddAfter(string(key), wait)
+		}
 		soon(key)
 	})
 	for _, kind := range r.cluster.Kinds {

@@ -71,7 +71,8 @@ func (r *recorder) finishDeletion(ctx context.Context, p *pod) error {
 	if !p.gone.IsZero() || !kube.Ended(p.Status.Phase) || ptr.Deref(p.DeletionGracePeriodSeconds, 0) != survivorGraceSeconds {
 		return nil
 	}
-	return r.env.Client.DeleteWithin(ctx, p.Pod, 0)
+	_, err := r.env.Client.ForceDelete(ctx, p.Pod)
+	return err
 }
 
 // hasCrashed goes by the containers, since the kubelet reports the pod's phase a second later.

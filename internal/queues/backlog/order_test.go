@@ -71,7 +71,6 @@ func TestAnOvertakenJobIsProtected(t *testing.T) {
 		s.Waiting("a", "first", role("node", 1, gpus(4)))
 		s.Waiting("a", "second", role("node", 1, gpus(4)))
 		pod := s.Pod("a", "later", 4, "")
-		pod.Service = false
 		require.Equal(t, []string{"first protect", "second set-aside"}, turns(s))
 		pod.Workload = "a/ended"
 		require.Empty(t, turns(s))
