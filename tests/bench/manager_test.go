@@ -128,7 +128,8 @@ func BenchmarkSinceLastRelease(b *testing.B) {
 				w.Active()
 				// The first status comes with the first hook, so unpacking the archive does not count.
 				s.addTime(name+"-first-job", (<-admitted).Sub(w.App.StatusHistory()[0].Time))
-				rest()
+				// The API server and the garbage collector go on with the new CRDs for some seconds.
+				time.Sleep(6 * time.Second)
 				for range 2 * hooksPerRound {
 					s.addTime(name+"-quiet-hook", w.Hook()[0].Wall)
 					time.Sleep(100 * time.Millisecond)
