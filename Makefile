@@ -46,7 +46,7 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
 	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \
 	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs|clouds)$$ \
-	TestManager/^(lenders|backfill|reasons|leftovers)$$ TestRuntimes$$ TestNodes/^finished$$ \
+	TestManager/^(lenders|backfill|reasons|leftovers|long-queue)$$ TestRuntimes$$ TestNodes/^finished$$ \
 	TestActiveMeansThatJobsRun/^unfinished_jobs TestOperating/^a_kind_is_disabled TestIntegrations/^the_Python
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'

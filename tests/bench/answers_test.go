@@ -49,9 +49,9 @@ func BenchmarkAnswers(b *testing.B) {
 					{"explain-job", last, "workloads"},
 					{"list-gpus", nil, "nodes,pods,pytorchjobs"},
 					{"list-jobs", nil, "pods,pytorchjobs,workloads"},
-					{"list-queues", nil, "pytorchjobs,workloads"},
+					{"list-queues", nil, "nodes,pods,pytorchjobs,workloads"},
 					{"usage", nil, "trainingruns"},
-					{"diff", harness.Params{"queues": crowdQueues(w, 2*jobs)}, "nodes,workloads"},
+					{"diff", harness.Params{"queues": crowdQueues(w, 2*jobs)}, "nodes,pods,workloads"},
 				} {
 					list := exec.Command(harness.Must(w.Program("kubectl")), "get", c.kinds, "--all-namespaces")
 					list.Env = w.Environ()

@@ -203,3 +203,14 @@ func testNewerFields(f rig) {
 	require.EqualValues(f.T, 7, *pod.TerminationGracePeriodSeconds)
 	require.EqualValues(f.T, 8, pod.Containers[0].Resources.Limits.Name(sandbox.GPU, "").Value())
 }
+
+// Kueue gives each of these jobs one node of the first rack, which has only two.
+func testApartInOneRack(f rig) {
+	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(40, 0)))
+	for _, kind := range []string{"pytorchjob", "trainjob"} {
+		name := harness.Unique("apart")
+		f.Send(kind, teamA, 3, 1, harness.Named(name), shaped(apartFrom(podsOfJob(kind, name), queues.NodeLevel))).Runs(3).IsIn("rack-2")
+		f.Clear()
+	}
+	f.Start(teamA, 3, 1, shaped(hostNetwork)).IsIn("rack-2")
+}

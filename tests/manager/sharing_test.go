@@ -142,3 +142,26 @@ func testCopies(f rig) {
 	}
 	f.Start(teamA, 1, 1, cpus("1"))
 }
+
+// The manager sets only 128 jobs aside in one pass.
+func testLongQueue(f rig) {
+	const later = 140
+	f.Configure("", fleet.Entry("q", teamA, "8"))
+	running := f.Start(teamA, 1, 8)
+	for range later {
+		f.Create(f.Manifest("pytorchjob", teamA, 1, 1))
+	}
+	setAside := func(count int) func() error {
+		return func() error {
+			all := f.Workloads()
+			total := len(all)
+			inactive := len(slices.DeleteFunc(all, (*queues.Workload).Active))
+			return harness.Want(total > later && inactive == count, total, inactive)
+		}
+	}
+	f.Until("all of them wait", setAside(0))
+	high := f.Queue(teamA, 1, 8, fleet.Priority("high"))
+	f.Until("all of them are set aside", setAside(later))
+	running.End()
+	high.Runs(1)
+}

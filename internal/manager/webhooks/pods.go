@@ -16,6 +16,7 @@ import (
 	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/internal/resources"
 )
 
@@ -89,7 +90,15 @@ func (h handlers) unpinPod(ctx context.Context, r *review) error {
 	}
 	// Once the scheduler has failed near Kueue's nodes, it gets the pod as it would outside a queue.
 	if settings := h.env.Settings().Queues; failures <= 1 && settings != nil {
-		preferNodes(pod, nodes, settings.Spec.Levels)
+		preferred := nodes
+		if needsOwnNode(pod, rules) {
+			state.With(func(b *backlog.Backlog) {
+				if apart := b.NodesApart(w); apart != nil {
+					preferred = apart
+				}
+			})
+		}
+		preferNodes(pod, preferred, settings.Spec.Levels)
 	}
 	if level := pod.Annotations[queues.RequiredTopologyAnnotation]; level != "" && queues.RequestOf(pod.Annotations).Within == "" && len(nodes) > 0 {
 		pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{level: nodes[0].Labels[level]})
@@ -107,13 +116,19 @@ func (h handlers) nodesOf(hosts queues.Hosts) (nodes []*queues.Node) {
 	return nodes
 }
 
+// needsOwnNode picks out the GPU pods of a packed job that have no other rule than to keep off each other's nodes.
+func needsOwnNode(pod *corev1.Pod, rules []rule) bool {
+	hasGPUs := gpu.Of(resources.OfPod(&pod.Spec)) != gpu.Count{}
+	return hasGPUs && len(rules) > 0 && rules[0].ofOneNode && queues.RequestOf(pod.Annotations).Pack
+}
+
 // fillsEach reports whether a pod takes all GPUs of any of the nodes, so that no pod like it can share one.
 func fillsEach(pod *corev1.Pod, nodes []*queues.Node) bool {
 	gpus := gpu.Of(resources.OfPod(&pod.Spec))
 	return gpus.Whole > 0 && !slices.ContainsFunc(nodes, func(n *queues.Node) bool { return gpu.Of(n.Allocatable) != gpus })
 }
 
-// preferNodes steers a pod to Kueue's nodes, and failing that to their racks.
+// preferNodes steers a pod to some nodes, and failing that to their racks.
 func preferNodes(pod *corev1.Pod, nodes []*queues.Node, levels []string) {
 	for _, level := range levels {
 		if terms := queues.Prefer(level, nodes); terms != nil {

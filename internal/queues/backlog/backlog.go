@@ -20,6 +20,8 @@ type Backlog struct {
 	Source
 	// installed is set if the cluster serves Kueue's kinds.
 	installed bool
+	// hasReadPods spares a forecast reading them again.
+	hasReadPods bool
 
 	clusterQueues map[string]*queues.ClusterQueue
 	local         map[types.NamespacedName]*queues.LocalQueue

@@ -71,8 +71,10 @@ func each[T any](ctx context.Context, client *kube.Client, kind kube.Kind, visit
 
 // readFleet adds what the present option needs of nodes and pods, and arranges the backlog.
 func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
-	b.fleet = newFleet(b.Spec)
 	b.Arrange()
+	if b.hasReadPods {
+		return nil
+	}
 	needsPods := b.WithPods || slices.ContainsFunc(b.ordered, b.dependsOnPods)
 	needsNodes := needsPods || b.Spec.Places() || slices.ContainsFunc(b.ordered, func(e *entry) bool {
 		return e.waitsInLine() && e.constrained
@@ -89,6 +91,7 @@ func (b *Backlog) readFleet(ctx context.Context, client *kube.Client) error {
 			}
 			return nil
 		})
+		b.hasReadPods = true
 	}
 	b.Arrange()
 	return err
