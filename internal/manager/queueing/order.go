@@ -20,6 +20,9 @@ type order struct {
 	*State
 	throttle
 	reviser *reviser
+	// starts has a value while a job or a pod waits only for the next run. hurried is when that may next cut a pause short.
+	starts  chan struct{}
+	hurried time.Time
 
 	writesMu sync.Mutex
 	// writes are those that the cache may not show yet.
@@ -35,22 +38,57 @@ type write struct {
 const writeTime = 10 * time.Second
 
 func newOrder(s *State) *order {
-	return &order{State: s, reviser: newReviser(s)}
+	return &order{State: s, reviser: newReviser(s), starts: make(chan struct{}, 1)}
 }
 
 func (o *order) reconciler() control.Reconciler {
 	return control.Reconciler{Name: "order", Reconcile: o.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
 		o.onChange(ctx, func() { queue.Add(control.Only) })
+		o.workloads.OnChange(ctx, func(_ string, w *queues.Workload) {
+			if w != nil && w.HoldsQuota() && !w.IsAdmitted() {
+				o.noteStart()
+			}
+		})
+		o.pods.OnChange(ctx, func(_ string, pod *queues.Pod) {
+			if pod != nil && pod.Gate != nil {
+				o.noteStart()
+			}
+		})
 	}}
 }
 
+func (o *order) noteStart() {
+	select {
+	case o.starts <- struct{}{}:
+	default:
+	}
+}
+
+// rest is the throttle's pause. A start cuts that short, so that a long queue delays no other, and at most doubles the runs.
+func (o *order) rest(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Until(o.next)):
+		return nil
+	case <-o.starts:
+	}
+	pause := min(time.Until(o.hurried), time.Until(o.next))
+	o.hurried = o.next
+	return kube.Sleep(ctx, pause)
+}
+
 func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
-	if err := o.wait(ctx); err != nil {
+	if err := o.rest(ctx); err != nil {
 		return time.Time{}, nil
 	}
 	// A job that was released would otherwise lose its share of a quota to another.
 	if o.cacheIsBehind() {
 		return o.env.Clock.Now().Add(time.Second), nil
+	}
+	select {
+	case <-o.starts:
+	default:
 	}
 	v := o.pin()
 	admitErr := o.admit(ctx, v)
