@@ -41,7 +41,7 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestTheManagerTakesOver/(tampered|new-program) TestToolFailsIn TestPackedCharm TestLife$$ $(ALONE) \
 	TestAPreemptedJobLosesNoStep TestAJobSetThatIsThere TestAnotherTrainerBlocks TestLogsReachLoki TestTurningTrainJobsOffAndOn \
 	TestIntegrations/^certificates TestOperating/^(show-pebble-plan|diagnose|stored_jobs|purge-crds) TestChained/^(rotation|removal) \
-	TestRefreshFromThePythonCharm/1.8 TestAnOperatorWithoutJuju TestTheOperatorWaitsForItsCRDs TestLifeBesideMPIOperator TestRemovalWithoutRights TestTheRulesAlone \
+	TestRefreshFromThePythonCharm/1.8 TestAnOperatorWithoutJuju TestLifeBesideMPIOperator TestRemovalWithoutRights TestTheRulesAlone \
 	TestQueues/^(the_requests_of_both_SDKs|the_watcher) TestNodes/^(runtimes|own-runtimes|stuck|exits)$$ TestJobs/^(draining|convert|smoke|frozen-rank)$$ \
 	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
 	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \

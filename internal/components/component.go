@@ -47,8 +47,6 @@ type Component struct {
 	WebhookConfigs WebhookConfigs `json:"webhookConfigs"`
 	// TrustsManager keeps the manager's updates from its webhooks, which would refuse them.
 	TrustsManager bool `json:"trustsManager"`
-	// WaitsForCRDs is set if it does not exit while the API server does not offer its kinds yet.
-	WaitsForCRDs bool `json:"waitsForCRDs"`
 	// LeaseName is that of its leader election's Lease, if it has one.
 	LeaseName string `json:"lease"`
 	// Creates is the resource that it makes for a job. The right to do so tells

@@ -31,7 +31,6 @@ import (
 	"example.com/training-operator/internal/manager/api"
 	"example.com/training-operator/internal/plan"
 	"example.com/training-operator/internal/status"
-	"example.com/training-operator/manifests"
 	"example.com/training-operator/tests/fakeapi"
 )
 
@@ -48,8 +47,7 @@ const allWell = "active: running PyTorchJob"
 // A rig runs engines against an API server in memory, on a clock that jumps whenever all wait.
 type rig struct {
 	*fakeapi.Server
-	t        *testing.T
-	registry *components.Registry
+	t *testing.T
 	// beforeWrite stands for the check of leadership.
 	beforeWrite func(context.Context) error
 
@@ -62,7 +60,7 @@ type rig struct {
 func inRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Server: fakeapi.New(t), t: t, registry: components.Builtin()}
+		r := &rig{Server: fakeapi.New(t), t: t}
 		r.Put(kube.Namespace.Ref("", app.Model))
 		r.Put(app.Ref(kube.StatefulSet, app.Name), "spec: {template: {spec: {containers: [{name: charm, image: charm-base}]}}}")
 		test(t, r)
@@ -87,9 +85,9 @@ func (r *rig) Warn(_ context.Context, message string) { r.t.Errorf("unexpected w
 func (r *rig) engine() *engine.Engine {
 	cfg, err := configtest.Parse(r.t, configtest.Options{"job-kinds": "pytorchjob"})
 	require.NoError(r.t, err)
-	client := r.Client()
+	client, registry := r.Client(), components.Builtin()
 	client.BeforeWrite = r.beforeWrite
-	return engine.New(client, plan.Desired{App: app, Registry: r.registry, Catalog: componentstest.Catalog(r.registry), Config: cfg}, time.Now, r)
+	return engine.New(client, plan.Desired{App: app, Registry: registry, Catalog: componentstest.Catalog(registry), Config: cfg}, time.Now, r)
 }
 
 // reconcile returns the final status, and how long that took on the rig's clock.
@@ -264,38 +262,50 @@ func TestAControllerThatReconcilesNothingIsNotReady(t *testing.T) {
 	})
 }
 
-func TestOnlyAControllerThatWaitsForItsCRDStartsBeforeThatIsServed(t *testing.T) {
-	const unserved = 20 * time.Second
-	for waits, startsAfter := range map[bool]time.Duration{false: unserved, true: 0} {
-		t.Run(fmt.Sprint(waits), func(t *testing.T) {
-			inRig(t, func(t *testing.T, r *rig) {
-				var err error
-				r.registry, err = components.Load(manifests.Files)
-				require.NoError(t, err)
-				r.registry.Component(operator.ID).WaitsForCRDs = waits
-				r.Intercept(func(request fakeapi.Request) error {
-					if request.Group == pytorchJob.Group {
-						return apierrors.NewNotFound(schema.GroupResource{}, "")
-					}
-					return nil
-				})
-				began := time.Now()
-				final := make(chan string)
-				go func() {
-					shown, _ := r.reconcile()
-					final <- shown
-				}()
-				time.Sleep(unserved)
-				require.NotNil(t, r.Get(kube.CRD.Ref("", pytorchJob.CRDName())))
-				require.Equal(t, waits, r.Get(deployment) != nil)
-
-				r.Intercept(nil)
-				r.runOperator(true)
-				require.Equal(t, allWell, <-final)
-				require.WithinDuration(t, began.Add(startsAfter), r.Get(deployment).GetCreationTimestamp().Time, time.Second)
-			})
+func TestNoControllerStartsBeforeItsCRDIsServed(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		r.Intercept(func(request fakeapi.Request) error {
+			if request.Group == pytorchJob.Group {
+				return apierrors.NewNotFound(schema.GroupResource{}, "")
+			}
+			return nil
 		})
-	}
+		began := time.Now()
+		done := make(chan struct{})
+		go func() { defer close(done); r.reconcile() }()
+		time.Sleep(20 * time.Second)
+		require.NotNil(t, r.Get(kube.CRD.Ref("", pytorchJob.CRDName())))
+		require.Nil(t, r.Get(deployment))
+
+		r.Intercept(nil)
+		r.runOperator(true)
+		<-done
+		require.WithinDuration(t, began.Add(20*time.Second), r.Get(deployment).GetCreationTimestamp().Time, time.Second)
+	})
+}
+
+func TestNoControllerStartsOnTheStubOfItsCRD(t *testing.T) {
+	inRig(t, func(t *testing.T, r *rig) {
+		crd := kube.CRD.Ref("", pytorchJob.CRDName())
+		isStub := func() bool { return kube.IsStub(&metav1.ObjectMeta{Annotations: r.Get(crd).GetAnnotations()}) }
+		var writes atomic.Int32
+		r.Intercept(func(request fakeapi.Request) error {
+			if request.IsWrite() && request.Name == crd.Name && writes.Add(1) > 1 {
+				return apierrors.NewBadRequest("refused")
+			}
+			return nil
+		})
+		r.runOperator(true)
+		for range 2 {
+			r.requireStatus("refused")
+			require.True(t, isStub())
+			require.Nil(t, r.Get(deployment))
+		}
+
+		r.Intercept(nil)
+		r.requireStatus(allWell)
+		require.False(t, isStub())
+	})
 }
 
 func TestNoJobMeetsTheManagerBeforeThatHasAReadyPod(t *testing.T) {

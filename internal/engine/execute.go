@@ -36,19 +36,9 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		r.reporter.Progress(ctx, []condition.Condition{{Reason: condition.Applying}})
 	}
 	var undone sync.Map
-	var discovery sync.WaitGroup
 	take := func(step plan.Step) {
-		if step.AwaitsDiscovery() {
-			discovery.Wait()
-		}
 		if slices.ContainsFunc(step.Needs, func(id plan.StepID) bool { _, skip := undone.Load(id); return skip }) || !r.take(ctx, view, step) {
 			undone.Store(step.StepID, true)
-		} else if step.CreatesCRD() {
-			discovery.Go(func() {
-				if !r.discover(ctx, step) {
-					undone.Store(step.StepID, true)
-				}
-			})
 		}
 	}
 	var group errgroup.Group
@@ -61,7 +51,6 @@ func (r *run) execute(ctx context.Context, view *View) (stale bool, err error) {
 		group.Go(func() error { take(step); return nil })
 	}
 	_ = group.Wait()
-	discovery.Wait()
 	if err := ctx.Err(); err != nil {
 		return stale, err
 	}
@@ -154,6 +143,9 @@ func (r *run) do(ctx context.Context, view *View, step plan.Step) (changed bool,
 }
 
 func (r *run) apply(ctx context.Context, step plan.Step) (changed bool, err error) {
+	if step.Stage == plan.CRDs && step.Verb == kube.Created {
+		return r.createCRD(ctx, step)
+	}
 	// A controller's pod is ready a moment before its Service leads to it.
 	retriable := func(err error) bool { return step.Stage == plan.Resources && kube.IsWebhookFailure(err) }
 	options := kube.ApplyOptions{Live: step.Live, Exclusive: step.Exclusive(), Inherit: step.Inherit}
@@ -174,32 +166,6 @@ func (r *run) release(ctx context.Context, apply func(context.Context, *kube.Cli
 		r.reporter.Warn(ctx, fmt.Sprintf("%s gets no Event: %v", event.Job.Ref, err))
 	}
 	return true, nil
-}
-
-// discover reports whether the API server has come to offer a new CRD, which can take it seconds.
-func (r *run) discover(ctx context.Context, step plan.Step) bool {
-	err := r.awaitCRD(ctx, step.Ref)
-	if err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.history.Failed[step.StepID] = err
-	}
-	return err == nil
-}
-
-func (r *run) awaitCRD(ctx context.Context, ref kube.Ref) error {
-	for _, crd := range r.desired.Catalog.CRDs {
-		if crd.Name != ref.Name {
-			continue
-		}
-		return kube.Retry(ctx, 2*plan.SettleTime, isCondition, func() error {
-			if found, err := r.client.Discoverable(ctx, crd.Name, crd.Versions[0]); found || err != nil {
-				return err
-			}
-			return condition.Condition{Reason: condition.CRDNotServed, Object: ref}
-		})
-	}
-	return nil
 }
 
 // removeJujuLabels takes two patches: Juju's webhook still sees, and labels,

@@ -29,7 +29,8 @@ func (c *Component) order(steps []Step) {
 	for i, step := range steps {
 		for _, earlier := range steps {
 			if earlier.Stage < step.Stage && slices.ContainsFunc(prerequisites, func(p prerequisite) bool {
-				applies := (!p.ifCreated || earlier.Verb == kube.Created) && (!p.ifFirstInstall || c.Deployment == nil)
+				creates := earlier.Verb == kube.Created || kube.IsStub(earlier.Live)
+				applies := (!p.ifCreated || creates) && (!p.ifFirstInstall || c.Deployment == nil)
 				return applies && p.stage == earlier.Stage && (p.neededBy == allLater || p.neededBy == step.Stage)
 			}) {
 				steps[i].Needs = append(steps[i].Needs, earlier.StepID)

@@ -56,7 +56,7 @@ const (
 	Webhooks
 	// Files name the Pebble identity, so they wait until its key is stored.
 	Files
-	// CRDs that are new are awaited, because most controllers exit if they start sooner.
+	// CRDs that are new are awaited, because a controller that starts sooner exits.
 	CRDs
 	Deployments
 	// Resources are of a component's own kinds, and need its webhooks to answer.
@@ -107,15 +107,6 @@ func (s Step) Change() kube.Change { return kube.Change{Verb: s.Verb, Ref: s.Ref
 // or cert-controller, wrote after the plan was made.
 func (s Step) Exclusive() bool {
 	return s.Stage == Claim || s.Stage == Secrets || s.Stage == EarlyWebhooks || s.Stage == Webhooks
-}
-
-// CreatesCRD reports whether the step makes one, which the API server then takes a moment to offer.
-func (s Step) CreatesCRD() bool { return s.Stage == CRDs && s.Verb == kube.Created }
-
-// AwaitsDiscovery is false for the first Deployment of a controller that waits for its CRDs by itself.
-func (s Step) AwaitsDiscovery() bool {
-	startsEarly := s.Stage == Deployments && s.Verb == kube.Created && s.Component.WaitsForCRDs
-	return s.Stage > CRDs && !startsEarly
 }
 
 // Writes reports whether the step changes an object, as opposed to checking a pod.

@@ -21,7 +21,6 @@ clusterRole: training-operator
 webhookConfigs: {validating: validator.training-operator.kubeflow.org}
 lease: 1ca428e5.training-operator.kubeflow.org
 creates: pods
-waitsForCRDs: true
 ports: {webhook: 9443, metrics: 8080, health: 8081}
 firstHostPort: 29440
 metrics: {job: ""}

@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -85,4 +86,18 @@ func TestJobsSurviveAJujuThatLabelsEveryCRD(t *testing.T) {
 			intact()
 		})
 	}
+}
+
+func TestTheStubOfACRDTakesNoJob(t *testing.T) {
+	w := harness.New(t)
+	const name = "mpijobs.kubeflow.org"
+	crd := harness.Must(kube.NewObject(kube.CRD, harness.Must(kube.Parse([]byte(w.CRDs(name)[name])))))
+	client := harness.Must(kube.NewClient(w.Config))
+	require.NoError(t, client.Apply(w.Ctx, crd.Stub("v1"), kube.ApplyOptions{}))
+	w.Until("a job is refused", func() error {
+		err := w.Submit("mpijob")
+		return harness.Want(err != nil && strings.Contains(err.Error(), "theCharmIsStillInstallingThisKind: Required"), err)
+	})
+	require.NoError(t, client.Apply(w.Ctx, crd, kube.ApplyOptions{}))
+	w.Until("a job is admitted", func() error { return w.Submit("mpijob") })
 }

@@ -180,6 +180,11 @@ func (f rig) runManager(ctx context.Context, pod *corev1.Pod, files map[string][
 				Log:   logr.FromSlogHandler(slog.NewTextHandler(f.process, nil)),
 			})
 		}
+		// A busy API server can cost it its Lease. Its process then exits, and a kubelet would start it again.
+		if err != nil && err.Error() == "leader election lost" {
+			f.T.Log("The manager has lost its Lease, and is started again.")
+			err = nil
+		}
 		kill()
 	}
 	return err

@@ -117,21 +117,3 @@ func TestANameThatIsTakenBlocks(t *testing.T) {
 	require.Empty(t, w.Owned())
 	require.Equal(t, "cluster-admin", w.K("get", "clusterrolebinding", "cluster-admin", "-o=jsonpath={.roleRef.name}"))
 }
-
-// The operator's component.yaml says so, and its first pod therefore starts before the API server offers them.
-func TestTheOperatorWaitsForItsCRDs(t *testing.T) {
-	w := harness.Deployed(t, "job-kinds=pytorchjob", "protect-crds=false", "watcher=false")
-	w.K("delete", "crd", "pytorchjobs.kubeflow.org")
-	w.K("delete", "pod", w.Operator().Pod().Name)
-	w.Until("its successor looks for the CRD", func() error {
-		log, err := w.TryK("logs", "deployment/"+w.App.Name)
-		return harness.Want(err == nil && strings.Contains(log, "it should be installed before calling Start"), log)
-	})
-	waiting := w.Operator().Pod()
-
-	w.Hook()
-	w.Active()
-	pod := w.Operator().Pod()
-	require.Equal(t, waiting.UID, pod.UID)
-	require.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
-}
