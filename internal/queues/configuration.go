@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/distribution/reference"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/training-operator/internal/kube"
@@ -12,6 +13,7 @@ import (
 
 // An Installation is what Kueue's configuration depends on.
 type Installation struct {
+	Image                                string
 	WebhookPort, MetricsPort, HealthPort int
 	LeaseName                            string
 	QPS, Burst                           int
@@ -83,6 +85,13 @@ type metrics struct {
 	QueueResources bool   `json:"enableClusterQueueResources"`
 }
 
+// canSkipPodsReady goes by the image's tag. Kueue means to drop that gate in 0.21, and does not start with one that it lacks.
+func (in Installation) canSkipPodsReady() bool {
+	image, _ := reference.Parse(in.Image)
+	tagged, hasTag := image.(reference.Tagged)
+	return hasTag && (strings.HasPrefix(tagged.Tag(), "v0.19.") || strings.HasPrefix(tagged.Tag(), "v0.20."))
+}
+
 // Configuration returns the file that Kueue starts with.
 func (in Installation) Configuration() ([]byte, error) {
 	workers, frameworks := map[string]int{"Workload.kueue.x-k8s.io": 10, "LocalQueue.kueue.x-k8s.io": 5, "ClusterQueue.kueue.x-k8s.io": 5}, []string{}
@@ -93,7 +102,7 @@ func (in Installation) Configuration() ([]byte, error) {
 		TypeMeta: metav1.TypeMeta{APIVersion: "config.kueue.x-k8s.io/v1beta2", Kind: "Configuration"},
 		Health:   map[string]string{"healthProbeBindAddress": fmt.Sprint(":", in.HealthPort)},
 		Metrics:  metrics{fmt.Sprint(":", in.MetricsPort), true},
-		// Kueue notes whether a job runs. With less than a century, it would evict one that pulls or initializes for long.
+		// With less than a century, a Kueue that waits for ready pods would evict a job that pulls or initializes for long.
 		PodsReady:        map[string]string{"timeout": "876000h"},
 		LeaderElection:   map[string]string{"resourceName": in.LeaseName, "retryPeriod": "1s"},
 		Controller:       map[string]map[string]int{"groupKindConcurrency": workers},
@@ -118,6 +127,10 @@ func (in Installation) Configuration() ([]byte, error) {
 			// It would fill the smallest gaps first, and so spread a job over the most racks.
 			"TASProfileMixed": !in.Spec.Packs(),
 		},
+	}
+	if in.canSkipPodsReady() {
+		// The manager looks at the pods itself. This spares each job a third of the writes to its Workload.
+		c.FeatureGates["DisableWaitForPodsReady"] = true
 	}
 	// Runs keep the history. Kueue's other retention, of deactivated Workloads, would delete their jobs.
 	c.Retention = map[string]map[string]string{"workloads": {"afterFinished": "24h"}}

@@ -24,7 +24,11 @@ const (
 )
 
 // UnpinnedAnnotation marks a pod from which the manager has taken that gate, so that the scheduler picks its node.
+// In a pod template it names the Workload, and stands for the gate until the manager's webhook sees the pod.
 const UnpinnedAnnotation = kube.Prefix + "unpinned"
+
+// PinnedAnnotation marks a pod to which the manager, and not Kueue, has given the node that Kueue assigned.
+const PinnedAnnotation = kube.Prefix + "pinned"
 
 // LivePods is a field selector for those that have not ended.
 const LivePods = "status.phase!=Succeeded,status.phase!=Failed"
@@ -50,6 +54,8 @@ type Pod struct {
 	Claims []ClaimRef
 	// Evicted is set if it is being stopped by a drain or the like.
 	Terminating, Evicted bool
+	// Ready is set only for a queued job's.
+	Ready bool
 	// Replaces is the pod whose GPUs it has taken over.
 	Replaces types.UID
 
@@ -119,7 +125,9 @@ func (p *StoredPod) Pod() *Pod {
 	slices.SortFunc(pod.GPUs, func(a, b Amount) int { return strings.Compare(a.Resource, b.Resource) })
 	p.readOwner(pod)
 	for _, c := range p.Status.Conditions {
-		pod.Evicted = pod.Evicted || c.Type == string(corev1.DisruptionTarget) && c.Status == string(corev1.ConditionTrue)
+		isTrue := c.Status == string(corev1.ConditionTrue)
+		pod.Evicted = pod.Evicted || isTrue && c.Type == string(corev1.DisruptionTarget)
+		pod.Ready = pod.Ready || isTrue && c.Type == string(corev1.PodReady) && pod.PodSet != ""
 	}
 	if pod.PodSet != "" {
 		pod.Workload = WorkloadKeyOf(&p.ObjectMeta)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,7 @@ type Workload struct {
 		Admission                           *Admission
 		AdmissionChecks                     []CheckState
 		AccumulatedPastExecutionTimeSeconds int64
+		UnhealthyNodes                      []struct{}
 	}
 }
 
@@ -63,6 +65,15 @@ func (w *Workload) AssignmentOf(podSet string) Assignment {
 	return Assignment{}
 }
 
+// OnlyHostOf returns the one node that Kueue has assigned to a running pod set. It is empty for several, and while Kueue replaces a node.
+func (w *Workload) OnlyHostOf(podSet string) string {
+	hosts := slices.Collect(maps.Keys(w.AssignmentOf(podSet).Hosts))
+	if len(hosts) != 1 || !w.HoldsQuota() || len(w.Status.UnhealthyNodes) > 0 {
+		return ""
+	}
+	return hosts[0]
+}
+
 // Demand is what all of its pods request of a resource, in Kueue's units.
 func (w *Workload) Demand(name string) (total int64) {
 	for _, p := range w.Spec.PodSets {
@@ -89,9 +100,6 @@ func (w *Workload) Pending() bool { return w.Status.Admission == nil && w.Active
 func (w *Workload) Condition(name string) metav1.Condition {
 	return *cmp.Or(meta.FindStatusCondition(w.Status.Conditions, name), &metav1.Condition{})
 }
-
-// NotReady reports whether Kueue has found that its job does not run. For a v1 job, that goes by the master alone.
-func (w *Workload) NotReady() bool { return w.Condition("PodsReady").Status == metav1.ConditionFalse }
 
 // Admitted is when it last got quota, if it holds any.
 func (w *Workload) Admitted() time.Time { return w.Condition("QuotaReserved").LastTransitionTime.Time }

@@ -81,19 +81,26 @@ webhooks:
     matchConditions:
       - {name: queued-namespace, expression: {{json $queues.InQueue}}}
       - {name: not-a-dry-run, expression: "!request.dryRun"}
-  # While this one is down, Kueue pins every pod. A job that is misplaced by that is placed again later.
-  - name: pods.manager.charm.training-operator
-    {{$server}} /mutate-pod
+  {{- if .Config.Placement}}
+  # While this one is down, Kueue's gate stays in the job's pod templates.
+  - name: starts.manager.charm.training-operator
+    {{$server}} /mutate-started-job
     failurePolicy: Ignore
-    sideEffects: NoneOnDryRun
+    sideEffects: None
     timeoutSeconds: 3
-    reinvocationPolicy: IfNeeded
-    objectSelector: {matchExpressions: [{key: kueue.x-k8s.io/podset, operator: Exists}]}
+    objectSelector: {matchExpressions: [{key: {{json .QueueLabel}}, operator: Exists}]}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+      {{- range .QueuedKinds}}
+      - {apiGroups: [{{json .Group}}], apiVersions: [{{json .Version}}], resources: [{{json .Resource}}], operations: [UPDATE], scope: "*"}
+      {{- else}} []
+      {{- end}}
     matchConditions:
       - {name: queued-namespace, expression: {{json $queues.InQueue}}}
-      - {name: placed, expression: "object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'kueue.x-k8s.io/topology')"}
+      - name: may-start-the-job
+        expression: >-
+          (oldObject.spec.?suspend.orValue(false) || oldObject.spec.?runPolicy.?suspend.orValue(false)) && object.spec != oldObject.spec &&
+          {{$byController}}
+  {{- end}}
   {{- if and .Config.Placement .V1Kinds}}
   - name: events.manager.charm.training-operator
     {{$server}} /mutate-event
@@ -197,6 +204,25 @@ webhooks:
           {{- if .Config.Enabled "trainjob"}}'jobset.sigs.k8s.io/jobset-name', {{end}}
           {{- if .Config.Enabled "appwrapper"}}'workload.codeflare.dev/appwrapper', {{end}}])
   {{- else if not (or $queues $keepsFields)}} []
+  {{- end}}
+  {{- if $queues}}
+  # It comes last, to be called once. While it is down, the scheduler picks the node of a pod without Kueue's gate.
+  - name: pods.manager.charm.training-operator
+    {{$server}} /mutate-pod
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 3
+    reinvocationPolicy: IfNeeded
+    objectSelector: {matchExpressions: [{key: kueue.x-k8s.io/podset, operator: Exists}]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+    matchConditions:
+      - {name: queued-namespace, expression: {{json $queues.InQueue}}}
+      - name: placed
+        expression: >-
+          object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'kueue.x-k8s.io/topology') ||
+          object.metadata.?annotations[?'charm.training-operator/unpinned'].orValue('true') != 'true' ||
+          'charm.training-operator/pinned' in object.metadata.?annotations.orValue({})
   {{- end}}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -54,6 +54,7 @@ func TestManager(t *testing.T) {
 		{"resume", testResume},
 		{"mpi", testMPIVariables},
 		{"down", testManagerDown},
+		{"pins", testPins},
 		{"copies", testCopies},
 		{"room", testRoom},
 		{"racks", testRacks},

@@ -46,6 +46,31 @@ func testManagerDown(f rig) {
 	require.Equal(f.T, before, f.writeCount(), "a new manager finds nothing to do")
 }
 
+// The pods of every kind are pinned, though no template has its gate. So a pod that is replaced needs no manager.
+func testPins(f rig) {
+	f.Configure(inRacks, fleet.Entry("q", teamA, "24"))
+	v1 := f.Send("pytorchjob", teamA, 2, 1, harness.RestartPolicy(corev1.RestartPolicyOnFailure))
+	for _, j := range []*fleet.Job{v1, f.Send("trainjob", teamA, 2, 1), f.Submitted(f.Wrap(f.Manifest("pytorchjob", teamA, 2, 1)))} {
+		for _, pod := range j.RunsQueued().Pods {
+			require.Equal(f.T, pod.Spec.NodeName, pod.Spec.NodeSelector[queues.NodeLevel], pod.Name)
+			require.Contains(f.T, pod.Annotations, queues.PinnedAnnotation, pod.Name)
+			require.NotContains(f.T, pod.Annotations, queues.UnpinnedAnnotation, pod.Name)
+		}
+	}
+	for _, pod := range f.Send("trainjob", teamA, 2, 8).RunsQueued().Pods {
+		require.Equal(f.T, pod.Spec.NodeName, pod.Spec.NodeSelector[queues.NodeLevel], pod.Name)
+		require.NotContains(f.T, pod.Annotations, queues.PinnedAnnotation, "Kueue pins a role that has several nodes")
+	}
+	require.NotContains(f.T, f.K("get", "pytorchjobs,trainjobs,appwrappers,jobsets,jobs", "-n", teamA, "-o=jsonpath={.items[*].spec}"), queues.TopologyGate+`"`)
+
+	f.setDown(true)
+	defer f.setDown(false)
+	worker := f.PodsOf(v1.Unstructured, 2)[1]
+	f.deletePod(worker)
+	f.Until("the replaced pod runs", func() error { return harness.Want(f.ReadyPods(v1.Unstructured, 2)[1].UID != worker.UID) })
+	require.Contains(f.T, f.ReadyPods(v1.Unstructured, 2)[1].Annotations, queues.UnpinnedAnnotation)
+}
+
 // dieAfterEachWrite lets no manager make more than one.
 func (f rig) dieAfterEachWrite() { f.dieAt(func(*http.Request) bool { return true }) }
 
@@ -167,7 +192,12 @@ func testFailover(f rig) {
 
 // It ends the deployment that the parts share.
 func testRemoval(f rig) {
-	f.Configure("", fleet.Entry("q", teamA, "1"))
+	f.Configure(inRacks, fleet.Entry("q", teamA, "1"), fleet.Entry("placed", teamB, "8"))
+	// Kubernetes itself replaces this job's pods.
+	wrapped := f.Submitted(f.Wrap(fleet.AppManifest("Job", teamB, 2, 1))).RunsQueued()
+	for _, pod := range wrapped.Pods {
+		require.Equal(f.T, pod.Spec.NodeName, pod.Spec.NodeSelector[queues.NodeLevel])
+	}
 	running := f.Notebook(teamA, 1)
 	pods := running.Has(1, 0)
 	waiting := f.StartApp("Job", teamA, 2, 1)
@@ -178,4 +208,10 @@ func testRemoval(f rig) {
 		require.NotContains(f.T, pod.Labels, queues.GatedLabel)
 	}
 	require.Equal(f.T, podUIDs(pods), podUIDs(running.Has(1, 0)))
+
+	f.deletePod(wrapped.Pods[0])
+	f.Until("the replaced pod of a placed job runs", func() error {
+		live := slices.DeleteFunc(f.LivePods(queues.PodSetLabel), func(pod corev1.Pod) bool { return !kube.Ready(pod) || pod.UID == wrapped.Pods[0].UID })
+		return harness.Want(len(live) == 2, len(live))
+	})
 }

@@ -131,9 +131,13 @@ func testSchedulerRules(f rig) {
 	require.Equal(f.T, nodes[:1], nodesOf(named))
 	f.Clear()
 
-	healthy := f.Start(teamA, 1, 6)
+	f.Start(teamA, 1, 6)
 	together := f.Start(teamA, 4, 1, harness.Named("together"), shaped(beside(podsOfJob("pytorchjob", "together"), queues.NodeLevel)))
 	require.Len(f.T, nodesOf(together), 1)
+	f.Clear()
+
+	// Its master is pinned at once, and its workers wait at Kueue's gate.
+	healthy := f.Start(teamA, 4, 4)
 	for _, event := range harness.Must(f.Clientset.CoreV1().Events(teamA).List(f.Ctx, metav1.ListOptions{FieldSelector: "type=Warning"})).Items {
 		require.NotEqual(f.T, healthy.GetUID(), event.InvolvedObject.UID, event.Message)
 	}

@@ -47,6 +47,7 @@ func (c *converter) undoQueueing(job object) {
 			delete(kube.Field[object](template, "metadata", "labels"), kueuePrefix+key)
 			delete(kube.Field[object](template, "metadata", "annotations"), kueuePrefix+key)
 		}
+		delete(kube.Field[object](template, "metadata", "annotations"), queues.UnpinnedAnnotation)
 		pod := kube.Field[object](template, "spec")
 		if gates, gated := take[[]any](pod, "schedulingGates"); gated {
 			pod["schedulingGates"] = slices.DeleteFunc(gates, func(gate any) bool { return reflect.DeepEqual(gate, object{"name": kueuePrefix + "topology"}) })

@@ -54,3 +54,10 @@ func TestAQueuedJob(t *testing.T) {
 	assert.Contains(t, manifest, "schedulerName: mine")
 	assert.Contains(t, manifest, "terminationGracePeriodSeconds: 5")
 }
+
+func TestAPlacedJobLosesTheMarkOfItsGate(t *testing.T) {
+	const template = "{metadata: {annotations: {charm.training-operator/unpinned: pytorchjob-a-1}}, spec: {containers: [{name: pytorch}]}}"
+	_, manifest, lost := converted(t, "pytorchjob", jobFrom(t, fmt.Sprintf("{metadata: {name: a, %s}, spec: {pytorchReplicaSpecs: {Worker: {template: %s}}}}", inQueue, template)))
+	assert.Empty(t, lost)
+	assert.NotContains(t, manifest, "unpinned")
+}

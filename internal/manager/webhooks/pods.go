@@ -2,7 +2,6 @@ package webhooks
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/queueing"
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/backlog"
 	"example.com/training-operator/internal/resources"
@@ -51,14 +51,7 @@ func rulesOf(pod *corev1.Pod) (rules []rule) {
 }
 
 // unpinPod takes Kueue's gate off a new pod that has such a rule, or whose job has been misplaced before or avoids one of its nodes.
-func (h handlers) unpinPod(ctx context.Context, r *review) error {
-	state, _ := h.state()
-	pod := &corev1.Pod{}
-	// An answer with an error would refuse the pod, whatever the failure policy.
-	if state == nil || json.Unmarshal(r.Object.Raw, pod) != nil {
-		return nil
-	}
-	pod.Namespace = r.Namespace
+func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State, pod *corev1.Pod) error {
 	rules := rulesOf(pod)
 	w := state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta))
 	_, avoidance := h.steering.ForPod(pod)
@@ -139,9 +132,8 @@ func preferNodes(pod *corev1.Pod, nodes []*queues.Node, levels []string) {
 }
 
 func (r *review) unpin(pod *corev1.Pod) error {
-	pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name == queues.TopologyGate })
 	r.object.SetAnnotations(labels.Merge(pod.Annotations, labels.Set{queues.UnpinnedAnnotation: "true"}))
-	return r.copyScheduling(pod)
+	return r.ungate(pod)
 }
 
 // copyScheduling copies single fields of an edited pod, which keeps those that the charm does not know.

@@ -152,7 +152,7 @@ func (b *Backlog) Loads() map[string]Load {
 			continue
 		}
 		load := loads[e.queue.name]
-		if e.runs() && !e.notReady && !b.fleet.hasUnscheduledPod(e.key()) {
+		if e.runs() && b.fleet.isReady(e.key()) {
 			works.Insert(e.queue.name)
 		}
 		if e.waitsInLine() {

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/training-operator/internal/queues"
 	"example.com/training-operator/internal/queues/queuestest"
@@ -96,13 +95,16 @@ func TestACapHoldsForAllTypesTogether(t *testing.T) {
 func TestAQueueStallsBehindJobsThatDoNotRun(t *testing.T) {
 	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}")
 	stalled := func() bool { return s.Backlog().Loads()["q"].Stalled }
-	w := s.Running("a", "job", "q", "app", role("node", 1, gpus(8)))
-	s.Pods = []*queues.Pod{{Workload: "a/job", PodSet: "node"}}
+	s.Running("a", "job", "q", "app", role("node", 1, gpus(8)))
+	pod := &queues.Pod{Workload: "a/job", PodSet: "node"}
+	s.Pods = []*queues.Pod{pod}
 	require.False(t, stalled(), "no job waits")
 	s.Waiting("a", "waits", role("node", 1, gpus(8)))
 	require.True(t, stalled())
-	s.Pods = nil
+	pod.Node = "node-0"
+	require.True(t, stalled(), "its pod does not start")
+	pod.Ready = true
 	require.False(t, stalled())
-	w.Status.Conditions = append(w.Status.Conditions, metav1.Condition{Type: "PodsReady", Status: "False"})
-	require.True(t, stalled())
+	s.Pods = nil
+	require.True(t, stalled(), "it has no pod")
 }

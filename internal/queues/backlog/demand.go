@@ -55,7 +55,7 @@ func (b *Backlog) Demand(name string) Demand {
 		}
 	}
 	for _, e := range q.admitted {
-		if e.runs() && e.notReady {
+		if e.runs() && !b.fleet.isReady(e.key()) {
 			d.NotReady++
 		}
 	}

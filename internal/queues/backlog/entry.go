@@ -36,8 +36,8 @@ type entry struct {
 	admittedBy string
 	uses       []use
 	// assignments are in the order of its pod sets.
-	assignments           []queues.Assignment
-	notReady, awaitsCheck bool
+	assignments []queues.Assignment
+	awaitsCheck bool
 	// predatesCheck is set if it was admitted before its queue had the check.
 	predatesCheck bool
 	// since is when it began to run or to wait, and spent for how long it has held quota in all.
@@ -89,7 +89,6 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 		edited:      w.EditedByCharm(),
 		revisable:   w.IsTrainingJob(),
 		revising:    w.AwaitsRevision(),
-		notReady:    w.NotReady(),
 		since:       w.CreationTimestamp.Time,
 		spent:       w.Held(b.Now),
 		ownLimit:    time.Duration(w.Spec.MaximumExecutionTimeSeconds) * time.Second,

@@ -126,8 +126,10 @@ func (f *fleet) typesInUse(workload string) (types []string) {
 	return types
 }
 
-func (f *fleet) hasUnscheduledPod(workload string) bool {
-	return slices.ContainsFunc(f.pods[workload], func(pod *queues.Pod) bool { return pod.Node == "" })
+// isReady reports whether a job has pods, and all of them are ready.
+func (f *fleet) isReady(workload string) bool {
+	pods := f.pods[workload]
+	return len(pods) > 0 && !slices.ContainsFunc(pods, func(pod *queues.Pod) bool { return !pod.Ready && !pod.Terminating })
 }
 
 // matchingNodes returns those that a pod's selector and affinity allow.

@@ -1,0 +1,63 @@
+package webhooks
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.com/training-operator/internal/jobs/roles"
+	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/queues"
+)
+
+// This file gets the pods of a placed job to the nodes that Kueue has assigned.
+
+func deferGates(r *review) { r.changed = roles.DeferGates(r.kind, r.object) }
+
+// pinPod leaves a new pod to the scheduler, pins it, or has it wait at the gate until Kueue does.
+func (h handlers) pinPod(ctx context.Context, r *review) error {
+	isGated := roles.RestoreGate(r.object)
+	r.changed = true
+	state, _ := h.state()
+	pod := &corev1.Pod{}
+	// An answer with an error would refuse the pod, whatever the failure policy.
+	if state == nil || json.Unmarshal(r.Object.Raw, pod) != nil {
+		return nil
+	}
+	pod.Namespace = r.Namespace
+	if pod.Annotations[queues.PinnedAnnotation] != "" {
+		// Another webhook has changed the pod since, perhaps by a rule that Kueue cannot see.
+		delete(pod.Annotations, queues.PinnedAnnotation)
+		delete(pod.Spec.NodeSelector, queues.NodeLevel)
+	}
+	err := h.unpinPod(ctx, r, state, pod)
+	isUnpinned := r.object.GetAnnotations()[queues.UnpinnedAnnotation] != ""
+	if err != nil || isUnpinned || !isGated {
+		return err
+	}
+	return h.pinAtOnce(ctx, r, pod, state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta)))
+}
+
+// pinAtOnce is for a role that has one node. Kueue has nothing to choose then, and would take a second and a write for it.
+func (h handlers) pinAtOnce(ctx context.Context, r *review, pod *corev1.Pod, cached *queues.Workload) error {
+	role := pod.Labels[queues.PodSetLabel]
+	if cached == nil || !cached.IsTrainingJob() || len(cached.AssignmentOf(role).Hosts) > 1 || pod.Spec.NodeSelector[queues.NodeLevel] != "" {
+		return nil
+	}
+	// The cache may still have an earlier admission.
+	w, _ := kube.Get[queues.Workload](ctx, h.env.Client, queues.WorkloadKind.Ref(cached.Namespace, cached.Name))
+	if w == nil || w.OnlyHostOf(role) == "" {
+		return nil
+	}
+	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{queues.NodeLevel: w.OnlyHostOf(role)})
+	r.object.SetAnnotations(labels.Merge(r.object.GetAnnotations(), labels.Set{queues.PinnedAnnotation: "true"}))
+	return r.ungate(pod)
+}
+
+func (r *review) ungate(pod *corev1.Pod) error {
+	pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name == queues.TopologyGate })
+	return r.copyScheduling(pod)
+}
