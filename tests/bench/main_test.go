@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
 		os.Exit(m.Run())
 	}
-	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedFrameworks, sandbox.NeedNodes, sandbox.NeedReleases)
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedQueues, sandbox.NeedFrameworks, sandbox.NeedNodes, sandbox.NeedReleases, sandbox.OnlyCluster)
 }
 
 // samples collects figures by their unit, and reports the median of each.

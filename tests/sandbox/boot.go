@@ -212,7 +212,7 @@ func (c *Cluster) start(names ...string) error {
 		}
 		cmd := exec.Command(c.Programs[name], c.argsOf(name)...)
 		cmd.Stdout, cmd.Stderr, cmd.Dir = log, log, state()
-		cmd.Env = envOf(name)
+		cmd.Env = c.envOf(name)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		if !c.HasNode() {
 			endWithParent(cmd.SysProcAttr)

@@ -204,12 +204,14 @@ func (c *Cluster) controllers() string {
 }
 
 // envOf suits a component to a machine whose few cores several clusters share.
-func envOf(component string) []string {
+func (c *Cluster) envOf(component string) []string {
 	// Memory is cheaper here than the garbage collector's time.
 	env := []string{"PATH=" + os.Getenv("PATH"), "GOGC=300", "GOMEMLIMIT=13GiB"}
 	if component != apiServer {
 		// They are mostly idle, and would spend more on waking threads than on work.
 		env = append(env, "GOMAXPROCS=1")
+	} else if c.IsOnlyCluster {
+		env = append(env, "GOGC=800")
 	}
 	return env
 }

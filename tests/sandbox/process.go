@@ -42,7 +42,7 @@ func (c *Cluster) RunProcess(ctx context.Context, p Process) error {
 	defer func() { _ = log.Close() }()
 	for ctx.Err() == nil {
 		cmd := exec.CommandContext(ctx, "/manager", p.Args...)
-		cmd.Env = append(envOf(p.Program), p.Env...)
+		cmd.Env = append(c.envOf(p.Program), p.Env...)
 		cmd.Stdout, cmd.Stderr, cmd.Dir = log, log, "/"
 		cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: root, Setpgid: true}
 		if err := cmd.Run(); ctx.Err() == nil {

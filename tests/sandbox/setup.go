@@ -40,6 +40,8 @@ const (
 	WithoutKubelet
 	// WithoutCharm skips packing, for tests that do not deploy the charm.
 	WithoutCharm
+	// OnlyCluster is for one that has the machine's memory to itself, as a benchmark's does.
+	OnlyCluster
 )
 
 // An UnsupportedError says why this machine cannot host the node.
@@ -70,8 +72,9 @@ type Installation struct {
 	// Programs maps a program's name to its path.
 	Programs map[string]string
 	// Releases maps a commit to its packed charm.
-	Releases  map[string]string
-	NoKubelet bool
+	Releases      map[string]string
+	NoKubelet     bool
+	IsOnlyCluster bool
 }
 
 type installer struct {
@@ -120,6 +123,7 @@ func Setup(ctx context.Context, progress io.Writer, needs ...Need) (*Installatio
 		}
 	}
 	in.NoKubelet = slices.Contains(needs, WithoutKubelet)
+	in.IsOnlyCluster = slices.Contains(needs, OnlyCluster)
 	if !slices.Contains(needs, WithoutCharm) {
 		if err := in.pack(ctx); err != nil {
 			return nil, err

@@ -11,7 +11,7 @@ import (
 
 // Kueue takes the fullest rack that holds a job's GPUs, and that may have too few nodes for pods which cannot share one.
 
-// NodesApart returns a node in one rack for each GPU pod of an admitted job. It returns none if Kueue's rack will do, or no other would.
+// NodesApart returns a node in one rack for each GPU pod of an admitted job. It keeps to Kueue's nodes and rack where it can, and returns none if no rack would do.
 func (b *Backlog) NodesApart(w *queues.Workload) (nodes []*queues.Node) {
 	e := b.arrival(w)
 	if !b.Spec.Packs() || len(e.needs) == 0 || !e.needs[0].isGPU() {
@@ -54,12 +54,17 @@ func (b *Backlog) NodesApart(w *queues.Workload) (nodes []*queues.Node) {
 			}
 		}
 	}
-	if rack == kueues || len(withRoom[rack]) < pods {
+	if len(withRoom[rack]) < pods {
 		return nil
 	}
-	slices.SortFunc(withRoom[rack], func(x, y *node) int {
-		return cmp.Or(cmp.Compare(b.freeNow(x, n.resource), b.freeNow(y, n.resource)), strings.Compare(x.Name, y.Name))
-	})
+	// The fullest go first, since the scheduler would take an empty node.
+	spare := func(on *node) int64 {
+		if hasOwnPod(on) || isAssigned(on) {
+			return 0
+		}
+		return b.freeNow(on, n.resource)
+	}
+	slices.SortFunc(withRoom[rack], func(x, y *node) int { return cmp.Or(cmp.Compare(spare(x), spare(y)), strings.Compare(x.Name, y.Name)) })
 	for _, on := range withRoom[rack][:pods] {
 		nodes = append(nodes, on.Node)
 	}

@@ -24,7 +24,13 @@ func TestPodsThatCannotShareANodeGetARackWithEnoughNodes(t *testing.T) {
 		}
 		return names
 	}
-	require.Empty(t, nodes(), "Kueue's rack has a second node")
+	require.Equal(t, []string{"node-0", "node-1"}, nodes(), "Kueue's rack has a second node")
+
+	w.Status.Admission.PodSetAssignments[0].Hosts = queues.Hosts{"node-3": 2}
+	s.Pod("b", "some", 1, "node-4")
+	require.Equal(t, []string{"node-3", "node-4"}, nodes(), "Kueue's node, and the fullest beside it")
+	w.Status.Admission.PodSetAssignments[0].Hosts = queues.Hosts{"node-0": 2}
+	s.Pods = nil
 
 	s.Pod("b", "fills", 7, "node-1")
 	s.Pod("b", "half", 4, "node-7")
