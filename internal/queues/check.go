@@ -63,6 +63,9 @@ func ActivateCheck(ctx context.Context, client *kube.Client, name string, now ti
 // A CheckState is how far a Workload is with one check.
 type CheckState struct{ Name, State string }
 
+// IsPending reports whether the check's controller has yet to answer.
+func (c CheckState) IsPending() bool { return c.State == "Pending" }
+
 // HasPendingCheck reports whether it has quota, and has not passed the check. One that was admitted before its queue had the check runs all the same.
 func (w *Workload) HasPendingCheck(name string) bool {
 	return w.HoldsQuota() && slices.Contains(w.Status.AdmissionChecks, CheckState{name, "Pending"})

@@ -6,12 +6,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -100,10 +98,6 @@ type fleetRun struct {
 	random    *rand.Rand
 	jobs      []*fleetJob
 	notebooks []*notebook
-	// requests run beside the loop that keeps time, so that a slow one neither ends another job late nor hides its start.
-	requests *errgroup.Group
-	// submitting has the teams whose last job is still on its way.
-	submitting sync.Map
 
 	// These are in GPU-seconds. busy and offered count only while every team has jobs waiting.
 	held, partly, busy, offered float64
@@ -139,28 +133,8 @@ func (r *fleetRun) submit(team string) {
 		require.NoError(r.T, apart(object, len(r.jobs)%20 == 0))
 	}
 	object.SetNamespace(team)
-	j.Unstructured = object
+	j.Unstructured = r.Create(object)
 	r.jobs = append(r.jobs, j)
-	r.submitting.Store(team, true)
-	r.requests.Go(func() error {
-		defer r.submitting.Delete(team)
-		_, err := r.ClientFor(object).Create(r.Ctx, object, metav1.CreateOptions{})
-		return err
-	})
-}
-
-func (r *fleetRun) end(pod *corev1.Pod) {
-	exit := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "0"}}}`, sandbox.ExitCodeAnnotation)
-	r.requests.Go(func() error {
-		_, err := r.Clientset.CoreV1().Pods(pod.Namespace).Patch(r.Ctx, pod.Name, types.MergePatchType, exit, metav1.PatchOptions{})
-		return err
-	})
-}
-
-func (r *fleetRun) remove(j *fleetJob) {
-	r.requests.Go(func() error {
-		return r.ClientFor(j.Unstructured).Delete(r.Ctx, j.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
-	})
 }
 
 // apart keeps a job's pods off each other's nodes: by a port of the host, which a TrainJob cannot have, or by an anti-affinity.
@@ -188,10 +162,8 @@ func (r *fleetRun) measure(s samples) {
 	r.sightings = map[types.UID]sighting{}
 	pods, stop := watchPods(r.World)
 	defer stop()
-	requests, failed := errgroup.WithContext(r.Ctx)
-	r.requests = requests
 	hooks, began, filled := r.Wakes(), time.Now(), false
-	for last := began; r.counts["ended"] < fleetJobs && failed.Err() == nil; time.Sleep(200 * time.Millisecond) {
+	for last := began; r.counts["ended"] < fleetJobs; time.Sleep(200 * time.Millisecond) {
 		require.Less(r.T, time.Since(began), 30*time.Minute, "jobs are stuck: %v", r.counts)
 		byJob := pods()
 		for name, own := range byJob {
@@ -210,12 +182,11 @@ func (r *fleetRun) measure(s samples) {
 			r.busy, r.offered = r.busy+float64(working)*elapsed, r.offered+fleetGPUs*elapsed
 		}
 		for _, team := range r.teams {
-			if _, isBusy := r.submitting.Load(team); !isBusy && waiting[team] < backlog && len(r.jobs) < fleetJobs {
+			if waiting[team] < backlog && len(r.jobs) < fleetJobs {
 				r.submit(team)
 			}
 		}
 	}
-	require.NoError(r.T, requests.Wait())
 	r.reportNotebooks(s)
 	all := slices.Concat(slices.Collect(maps.Values(r.waits))...)
 	for unit, value := range map[string]float64{
@@ -251,7 +222,7 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 		gpus := len(pods) * j.gpus
 		switch {
 		case j.ended && len(pods) == 0 && !j.whole.IsZero():
-			r.remove(j)
+			r.Delete(j.Unstructured)
 			j.whole = time.Time{}
 			r.counts["ended"]++
 		case j.ended:
@@ -269,7 +240,8 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 		default:
 			j.ended = true
 			for _, pod := range pods {
-				r.end(pod)
+				exit := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "0"}}}`, sandbox.ExitCodeAnnotation)
+				harness.Must(r.Clientset.CoreV1().Pods(pod.Namespace).Patch(r.Ctx, pod.Name, types.MergePatchType, exit, metav1.PatchOptions{}))
 			}
 		}
 	}
@@ -293,8 +265,8 @@ func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod) {
 	hadRoom := hasRoom
 	if hasRoom && !packed {
 		// Kueue chose its nodes a second or two ago, and other jobs may have ended since.
-		ref := queues.WorkloadKind.Ref(j.GetNamespace(), own[0].Annotations[queues.WorkloadAnnotation])
-		workload := harness.Must(kube.Get[queues.Workload](r.Ctx, harness.Must(kube.NewClient(r.Config)), ref))
+		job := kube.Job{Ref: kube.Ref{Namespace: j.GetNamespace()}, UID: j.GetUID()}
+		workload := harness.Must(queues.WorkloadOf(r.Ctx, harness.Must(kube.NewClient(r.Config)), job))
 		hadRoom = r.hadRoom(j, first.Type, workload.Admitted())
 	}
 	if hadRoom && !packed {

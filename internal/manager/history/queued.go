@@ -24,7 +24,7 @@ const (
 	// ExactPositions is how far back a run has its exact position and start.
 	ExactPositions = 50
 	// moveTime is how long a run may show its last position, so that several admissions make one write.
-	moveTime  = 10 * time.Second
+	moveTime  = 20 * time.Second
 	sweepTime = time.Second
 )
 

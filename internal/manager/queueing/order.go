@@ -45,7 +45,7 @@ func (o *order) reconciler() control.Reconciler {
 	return control.Reconciler{Name: "order", Reconcile: o.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
 		o.onChange(ctx, func() { queue.Add(control.Only) })
 		o.workloads.OnChange(ctx, func(_ string, w *queues.Workload) {
-			if w != nil && w.HoldsQuota() && !w.IsAdmitted() {
+			if w != nil && w.HoldsQuota() && slices.ContainsFunc(w.Status.AdmissionChecks, queues.CheckState.IsPending) {
 				o.noteStart()
 			}
 		})
@@ -164,6 +164,9 @@ func (o *order) stopJob(ctx context.Context, w *queues.Workload, change queues.C
 	return o.noteWrite(w, change, o.stop(ctx, change))
 }
 
+// releaseTime is how long releases may keep a start waiting. Their writes bring the next run.
+const releaseTime = 200 * time.Millisecond
+
 // release goes in the queue's order, since Kueue admits a job as soon as it sees it.
 func (o *order) release(ctx context.Context, v *view) error {
 	for _, turn := range v.turns {
@@ -173,6 +176,9 @@ func (o *order) release(ctx context.Context, v *view) error {
 			return nil
 		}
 	}
+	var events sync.WaitGroup
+	defer events.Wait()
+	began := time.Now()
 	for _, turn := range v.turns {
 		w := v.workloads[turn.Workload]
 		if w == nil || w.Active() || turn.SetAside != "" || turn.Revise || o.holds.of(w) != "" {
@@ -182,8 +188,17 @@ func (o *order) release(ctx context.Context, v *view) error {
 			// Its annotations have just changed. The next run goes on from here.
 			return nil
 		}
-		if err := o.apply(ctx, w, w.Resume("It is the job's turn, and Kueue may admit it.")); err != nil {
+		change := w.Resume("It is the job's turn, and Kueue may admit it.")
+		err := change.Apply(ctx, o.env.Client)
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if o.noteWrite(w, change, err) != nil {
 			return err
+		}
+		events.Go(func() { o.env.Record(ctx, change.Event) })
+		if len(o.starts) > 0 && time.Since(began) > releaseTime {
+			return nil
 		}
 	}
 	return nil
