@@ -185,7 +185,7 @@ func (r Renderer) files(v view, controller []string) (map[string]string, error) 
 	}
 	if v.ID == queues.ComponentID {
 		text, err := queues.Installation{
-			Image: v.Image, WebhookPort: v.Ports.Webhook, MetricsPort: v.Ports.Metrics, HealthPort: v.Ports.Health,
+			Version: Version(v.Image), WebhookPort: v.Ports.Webhook, MetricsPort: v.Ports.Metrics, HealthPort: v.Ports.Health,
 			LeaseName: v.LeaseName, QPS: v.Rates.QPS, Burst: v.Rates.Burst, Kinds: r.Registry.QueuedKinds(r.Config), Spec: r.App.QueueSpec(r.Config),
 		}.Configuration()
 		files["config.yaml"] = string(text)

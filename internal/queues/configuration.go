@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/distribution/reference"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/training-operator/internal/kube"
@@ -13,7 +12,7 @@ import (
 
 // An Installation is what Kueue's configuration depends on.
 type Installation struct {
-	Image                                string
+	Version                              string
 	WebhookPort, MetricsPort, HealthPort int
 	LeaseName                            string
 	QPS, Burst                           int
@@ -85,11 +84,9 @@ type metrics struct {
 	QueueResources bool   `json:"enableClusterQueueResources"`
 }
 
-// canSkipPodsReady goes by the image's tag. Kueue means to drop that gate in 0.21, and does not start with one that it lacks.
+// canSkipPodsReady is false for an unknown version. Kueue means to drop that gate in 0.21, and does not start with one that it lacks.
 func (in Installation) canSkipPodsReady() bool {
-	image, _ := reference.Parse(in.Image)
-	tagged, hasTag := image.(reference.Tagged)
-	return hasTag && (strings.HasPrefix(tagged.Tag(), "v0.19.") || strings.HasPrefix(tagged.Tag(), "v0.20."))
+	return strings.HasPrefix(in.Version, "0.19.") || strings.HasPrefix(in.Version, "0.20.")
 }
 
 // Configuration returns the file that Kueue starts with.

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/input"
@@ -30,6 +32,14 @@ type Node struct {
 	// UnreachableSince is zero unless its heartbeats have stopped.
 	UnreachableSince time.Time
 	Health           nodehealth.Health
+}
+
+// Takes reports whether a pod with these tolerations may come to it and stay.
+func (n *Node) Takes(tolerations []corev1.Toleration) bool {
+	lasting := slices.DeleteFunc(slices.Clone(tolerations), func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	keepsOut := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Taints, lasting, keepsOut, true)
+	return n.Schedulable && !untolerated
 }
 
 // A StoredNode is the part of a node that is decoded.

@@ -1,7 +1,10 @@
 package manager_test
 
 import (
+	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -164,4 +167,19 @@ func testLongQueue(f rig) {
 	f.Until("all of them are set aside", setAside(later))
 	running.End()
 	high.Runs(1)
+
+	// The first jobs start while the manager is still releasing the last.
+	var started atomic.Bool
+	var releasedSince atomic.Int64
+	f.dieAt(func(r *http.Request) bool {
+		isWorkload := strings.Contains(r.URL.Path, "/workloads/")
+		if isWorkload && strings.HasSuffix(r.URL.Path, "/status") {
+			started.Store(true)
+		} else if isWorkload && started.Load() {
+			releasedSince.Add(1)
+		}
+		return false
+	})
+	f.Configure("", fleet.Entry("q", teamA, "200"))
+	f.Until("a job is released after another has started", func() error { return harness.Want(releasedSince.Load() > 0) })
 }

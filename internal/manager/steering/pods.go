@@ -4,10 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"example.com/training-operator/internal/gpu"
@@ -60,11 +58,9 @@ func (s *Steering) OthersCanHold(ctx context.Context, job jobs.Job, pod *corev1.
 		wanted = (job.GPUs.Whole + each - 1) / each
 	}
 	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec})
-	keepsOut := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	for node := range s.env.Nodes.All() {
 		matches, _ := affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
-		_, untolerated := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Taints, spec.Tolerations, keepsOut, true)
-		if !matches || untolerated || !node.Schedulable || slices.Contains(hosts, node.Labels[queues.NodeLevel]) {
+		if !matches || !node.Takes(spec.Tolerations) || slices.Contains(hosts, node.Labels[queues.NodeLevel]) {
 			continue
 		}
 		fit := wanted

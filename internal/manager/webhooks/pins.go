@@ -49,10 +49,15 @@ func (h handlers) pinAtOnce(ctx context.Context, r *review, pod *corev1.Pod, cac
 	}
 	// The cache may still have an earlier admission.
 	w, _ := kube.Get[queues.Workload](ctx, h.env.Client, queues.WorkloadKind.Ref(cached.Namespace, cached.Name))
-	if w == nil || w.OnlyHostOf(role) == "" {
+	if w == nil {
 		return nil
 	}
-	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{queues.NodeLevel: w.OnlyHostOf(role)})
+	host := w.OnlyHostOf(role)
+	// Kueue is about to replace any other node. It would fail a pod that is pinned there, and with that a v1 job.
+	if nodes := h.nodesOf(queues.Hosts{host: 1}); host == "" || len(nodes) != 1 || !nodes[0].Takes(pod.Spec.Tolerations) {
+		return nil
+	}
+	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{queues.NodeLevel: host})
 	r.object.SetAnnotations(labels.Merge(r.object.GetAnnotations(), labels.Set{queues.PinnedAnnotation: "true"}))
 	return r.ungate(pod)
 }
