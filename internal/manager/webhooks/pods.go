@@ -92,6 +92,8 @@ func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State
 			})
 		}
 		preferNodes(pod, preferred, settings.Spec.Levels)
+		// Those preferences must not count for a node that the job avoids.
+		pod.Spec.Affinity = queues.PreferringOthers(pod.Spec.Affinity, avoidance.Preferred)
 	}
 	if level := pod.Annotations[queues.RequiredTopologyAnnotation]; level != "" && queues.RequestOf(pod.Annotations).Within == "" && len(nodes) > 0 {
 		pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{level: nodes[0].Labels[level]})
