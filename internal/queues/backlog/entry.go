@@ -191,8 +191,19 @@ func (e *entry) compareInLine(other *entry) int {
 	if order := cmp.Or(cmp.Compare(e.recentUsage, other.recentUsage), cmp.Compare(other.priority, e.priority)); order != 0 {
 		return order
 	}
-	return cmp.Or(e.created.Compare(other.created), cmp.Compare(e.uid, other.uid))
+	if order := e.created.Compare(other.created); order != 0 {
+		return order
+	}
+	// Timestamps have whole seconds, so a job's turn would otherwise depend on its UID.
+	if e.keepsTurn() && !other.keepsTurn() {
+		return -1
+	} else if other.keepsTurn() && !e.keepsTurn() {
+		return 1
+	}
+	return cmp.Compare(e.uid, other.uid)
 }
+
+func (e *entry) keepsTurn() bool { return e.moving || e.protected }
 
 // lacksRoom goes by Kueue's message, since its reason is the same as for quota while other jobs could make room.
 func (e *entry) lacksRoom() bool { return strings.Contains(e.message, "topology") }

@@ -138,6 +138,21 @@ func TestAMisplacedJobKeepsItsQuotaFromOthers(t *testing.T) {
 	require.Equal(t, []string{"misplaced protect", "later set-aside"}, turns(s))
 }
 
+func TestAMisplacedJobStaysAheadOfOneFromTheSameSecond(t *testing.T) {
+	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}")
+	w := s.Waiting("a", "misplaced", role("node", 1, gpus(8)))
+	later := s.Waiting("a", "later", role("node", 1, gpus(8)))
+	later.CreationTimestamp = w.CreationTimestamp
+	setAside(w)
+	setAside(later)
+	w.Annotations["charm.training-operator/attempts"] = s.JSON(queues.Attempts{Failed: 1, Moving: queuestest.Now})
+	require.Equal(t, []string{"misplaced protect"}, turns(s))
+
+	delete(w.Annotations, "charm.training-operator/attempts")
+	w.Annotations["charm.training-operator/protected"] = "0"
+	require.Equal(t, []string{"misplaced release"}, turns(s))
+}
+
 func TestWhatJobsAskOfKueue(t *testing.T) {
 	master, workers := role("master", 1, gpus(1)), role("worker", 3, gpus(1))
 	together := role("worker", 3, gpus(1), `"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
