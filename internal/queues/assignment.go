@@ -17,6 +17,16 @@ type Assignment struct {
 	Bookings []Booking
 	// Hosts is nil unless Kueue has placed its pods.
 	Hosts Hosts
+	// order has their names as Kueue gives them to the ranks.
+	order []string
+}
+
+// HostsByRank returns the node of each of its pods.
+func (a Assignment) HostsByRank() (hosts []string) {
+	for _, host := range a.order {
+		hosts = append(hosts, slices.Repeat([]string{host}, int(a.Hosts[host]))...)
+	}
+	return hosts
 }
 
 // A Booking is what Kueue has assigned of one resource. Counted is false if it gives only the flavor.
@@ -40,10 +50,10 @@ func (a *Assignment) UnmarshalJSON(data []byte) error {
 		Name               string
 		Flavors            map[corev1.ResourceName]string
 		ResourceUsage      corev1.ResourceList
-		TopologyAssignment Hosts
+		TopologyAssignment topologyAssignment
 	}
 	err := json.Unmarshal(data, &stored)
-	*a = Assignment{Name: stored.Name, Hosts: stored.TopologyAssignment}
+	*a = Assignment{Name: stored.Name, Hosts: stored.TopologyAssignment.hosts, order: stored.TopologyAssignment.order}
 	for _, name := range sets.List(sets.KeySet(stored.Flavors).Union(sets.KeySet(stored.ResourceUsage))) {
 		quantity, counted := stored.ResourceUsage[name]
 		a.Bookings = append(a.Bookings, Booking{string(name), stored.Flavors[name], resources.Units(string(name), quantity), counted})
@@ -54,8 +64,13 @@ func (a *Assignment) UnmarshalJSON(data []byte) error {
 // Hosts has the number of pods that Kueue has assigned to each node, by its hostname label.
 type Hosts map[string]int64
 
-// UnmarshalJSON reads a topology assignment, in which Kueue stores once what a slice of nodes has in common.
-func (h *Hosts) UnmarshalJSON(data []byte) error {
+type topologyAssignment struct {
+	hosts Hosts
+	order []string
+}
+
+// UnmarshalJSON reads one in which Kueue stores once what a slice of nodes has in common.
+func (t *topologyAssignment) UnmarshalJSON(data []byte) error {
 	var stored struct {
 		Levels []string
 		Slices []struct {
@@ -80,7 +95,7 @@ func (h *Hosts) UnmarshalJSON(data []byte) error {
 	if last < 0 || stored.Levels[last] != NodeLevel {
 		return nil
 	}
-	*h = Hosts{}
+	t.hosts = Hosts{}
 	for _, slice := range stored.Slices {
 		if len(slice.ValuesPerLevel) <= last {
 			continue
@@ -95,7 +110,10 @@ func (h *Hosts) UnmarshalJSON(data []byte) error {
 			if i < len(slice.PodCounts.Individual) {
 				pods = slice.PodCounts.Individual[i]
 			}
-			(*h)[host] += pods
+			if _, known := t.hosts[host]; !known {
+				t.order = append(t.order, host)
+			}
+			t.hosts[host] += max(pods, 0)
 		}
 	}
 	return nil

@@ -179,15 +179,18 @@ func (w *Workload) Revision() string {
 	return ""
 }
 
+// AwaitedRevision is the last for which it was set aside.
+func (w *Workload) AwaitedRevision() string { return w.Annotations[revisionAnnotation] }
+
 // AwaitsRevision reports whether its job may have a change that Kueue has yet to copy.
 func (w *Workload) AwaitsRevision() bool {
-	awaited := w.Annotations[revisionAnnotation]
+	awaited := w.AwaitedRevision()
 	return awaited != "" && awaited != w.Revision()
 }
 
 // Awaits reports whether it is set aside for that revision.
 func (w *Workload) Awaits(revision string) bool {
-	return w.IsSetAside() && w.Annotations[revisionAnnotation] == revision
+	return w.IsSetAside() && w.AwaitedRevision() == revision
 }
 
 // AwaitRevision returns the change that sets it aside while its job is changed. Kueue would delete one that it admitted meanwhile.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"example.com/training-operator/internal/kube"
 )
@@ -86,7 +87,8 @@ type metrics struct {
 
 // canSkipPodsReady is false for an unknown version. Kueue means to drop that gate in 0.21, and does not start with one that it lacks.
 func (in Installation) canSkipPodsReady() bool {
-	return strings.HasPrefix(in.Version, "0.19.") || strings.HasPrefix(in.Version, "0.20.")
+	parsed, err := version.ParseGeneric(in.Version)
+	return err == nil && parsed.AtLeast(version.MajorMinor(0, 19)) && parsed.LessThan(version.MajorMinor(0, 21))
 }
 
 // Configuration returns the file that Kueue starts with.
@@ -126,7 +128,7 @@ func (in Installation) Configuration() ([]byte, error) {
 		},
 	}
 	if in.canSkipPodsReady() {
-		// The manager looks at the pods itself. This spares each job a third of the writes to its Workload.
+		// The manager looks at the pods itself. This spares each job several writes to its Workload.
 		c.FeatureGates["DisableWaitForPodsReady"] = true
 	}
 	// Runs keep the history. Kueue's other retention, of deactivated Workloads, would delete their jobs.

@@ -1,12 +1,15 @@
 package queues
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -46,6 +49,8 @@ type Pod struct {
 	Service bool
 	// Workload is the Key of its job's, and PodSet its role there. Both are empty outside the queues.
 	Workload, PodSet string
+	// Rank is its index in that role, or -1.
+	Rank int
 	// Node is empty until it is scheduled.
 	Node    string
 	Created time.Time
@@ -131,6 +136,7 @@ func (p *StoredPod) Pod() *Pod {
 	}
 	if pod.PodSet != "" {
 		pod.Workload = WorkloadKeyOf(&p.ObjectMeta)
+		pod.Rank = RankOf(&p.ObjectMeta)
 	}
 	for key := range p.Annotations {
 		pod.Booked = pod.Booked || strings.HasPrefix(key, topologyAnnotations) && strings.HasSuffix(key, "-topology")
@@ -188,6 +194,16 @@ func (p *StoredPod) readScheduling(pod *Pod) {
 // WorkloadKeyOf returns the Key of the Workload of a pod that Kueue has started.
 func WorkloadKeyOf(pod *metav1.ObjectMeta) string {
 	return pod.Namespace + "/" + pod.Annotations[WorkloadAnnotation]
+}
+
+// RankOf returns a pod's index in its role. It is -1 if it has none, or is of a later Job of that role.
+func RankOf(pod *metav1.ObjectMeta) int {
+	index := cmp.Or(pod.Labels["training.kubeflow.org/replica-index"], pod.Labels[batchv1.JobCompletionIndexAnnotation])
+	rank, err := strconv.Atoi(index)
+	if err != nil || cmp.Or(pod.Labels["jobset.sigs.k8s.io/job-index"], "0") != "0" {
+		return -1
+	}
+	return rank
 }
 
 // RequiredPodAffinities returns the terms by which a pod must be with others, and those by which it must not.

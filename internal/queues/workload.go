@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -65,13 +64,12 @@ func (w *Workload) AssignmentOf(podSet string) Assignment {
 	return Assignment{}
 }
 
-// OnlyHostOf returns the one node that Kueue has assigned to a running pod set. It is empty for several, and while Kueue replaces a node.
-func (w *Workload) OnlyHostOf(podSet string) string {
-	hosts := slices.Collect(maps.Keys(w.AssignmentOf(podSet).Hosts))
-	if len(hosts) != 1 || !w.HoldsQuota() || len(w.Status.UnhealthyNodes) > 0 {
-		return ""
+// HostsByRank returns the node that Kueue has assigned to each pod of a running pod set. It returns none while Kueue replaces a node.
+func (w *Workload) HostsByRank(podSet string) []string {
+	if !w.HoldsQuota() || len(w.Status.UnhealthyNodes) > 0 {
+		return nil
 	}
-	return hosts[0]
+	return w.AssignmentOf(podSet).HostsByRank()
 }
 
 // Demand is what all of its pods request of a resource, in Kueue's units.

@@ -57,9 +57,10 @@ func testPins(f rig) {
 			require.NotContains(f.T, pod.Annotations, queues.UnpinnedAnnotation, pod.Name)
 		}
 	}
-	for _, pod := range f.Send("trainjob", teamA, 2, 8).RunsQueued().Pods {
-		require.Equal(f.T, pod.Spec.NodeName, pod.Spec.NodeSelector[queues.NodeLevel], pod.Name)
-		require.NotContains(f.T, pod.Annotations, queues.PinnedAnnotation, "Kueue pins a role that has several nodes")
+	onTwoNodes := f.Send("trainjob", teamA, 2, 8).RunsQueued()
+	for _, pod := range onTwoNodes.Pods {
+		require.Equal(f.T, onTwoNodes.Workload().HostsByRank("node")[queues.RankOf(&pod.ObjectMeta)], pod.Spec.NodeName, pod.Name)
+		require.Contains(f.T, pod.Annotations, queues.PinnedAnnotation, pod.Name)
 	}
 	require.NotContains(f.T, f.K("get", "pytorchjobs,trainjobs,appwrappers,jobsets,jobs", "-n", teamA, "-o=jsonpath={.items[*].spec}"), queues.TopologyGate+`"`)
 

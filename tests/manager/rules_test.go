@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/queues"
@@ -136,12 +137,23 @@ func testSchedulerRules(f rig) {
 	require.Len(f.T, nodesOf(together), 1)
 	f.Clear()
 
-	// Its master is pinned at once, and its workers wait at Kueue's gate.
-	healthy := f.Start(teamA, 4, 4)
-	for _, event := range harness.Must(f.Clientset.CoreV1().Events(teamA).List(f.Ctx, metav1.ListOptions{FieldSelector: "type=Warning"})).Items {
-		require.NotEqual(f.T, healthy.GetUID(), event.InvolvedObject.UID, event.Message)
+	healthy := []types.UID{f.Start(teamA, 1, 1).GetUID(), f.Start(teamA, 3, 4).GetUID()}
+	f.Clear()
+	// The manager leaves it to Kueue to pin a pod to a node that it may not stay on.
+	f.K("taint", "node", nodes[0], nodes[1], "maintenance=true:NoExecute")
+	gated := f.Start(teamA, 4, 4, shaped(func(pod *corev1.PodSpec) {
+		forAnHour := corev1.Toleration{Key: "maintenance", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(3600))}
+		pod.Tolerations = append(pod.Tolerations, forAnHour)
+	}))
+	f.K("taint", "node", nodes[0], nodes[1], "maintenance-")
+	for _, pod := range gated.Pods {
+		require.Equal(f.T, pod.Spec.NodeName, pod.Spec.NodeSelector[queues.NodeLevel], pod.Name)
+		require.NotContains(f.T, pod.Annotations, queues.PinnedAnnotation, pod.Name)
 	}
-	require.Contains(f.T, healthy.Event("SchedulingGated"), "Kueue does that")
+	require.Contains(f.T, gated.Event("SchedulingGated"), "Kueue does that")
+	for _, event := range harness.Must(f.Clientset.CoreV1().Events(teamA).List(f.Ctx, metav1.ListOptions{FieldSelector: "type=Warning"})).Items {
+		require.NotContains(f.T, append(healthy, gated.GetUID()), event.InvolvedObject.UID, event.Message)
+	}
 	f.Clear()
 
 	requestsNothing := func(job *unstructured.Unstructured) error {

@@ -26,6 +26,8 @@ const (
 	// moveTime is how long a run may show its last position, so that several admissions make one write.
 	moveTime  = 20 * time.Second
 	sweepTime = time.Second
+	// queuesPatience is how long a run waits for the queues to be read.
+	queuesPatience = 10 * time.Second
 )
 
 // A standing is a job's in the backlog.
@@ -160,7 +162,7 @@ func (r *recorder) describeQueue(ctx context.Context, j *job, status *runs.Statu
 		return nil, nil
 	}
 	var state *queueing.State
-	err := kube.Retry(ctx, moveTime, func(error) bool { return true }, func() (err error) {
+	err := kube.Retry(ctx, queuesPatience, func(error) bool { return true }, func() (err error) {
 		state, err = r.queues()
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.com/training-operator/internal/kube"
@@ -20,6 +21,8 @@ type order struct {
 	*State
 	throttle
 	reviser *reviser
+	// events are written beside the runs, since the next start would wait for them.
+	events errgroup.Group
 	// starts has a value while a job or a pod waits only for the next run. hurried is when that may next cut a pause short.
 	starts  chan struct{}
 	hurried time.Time
@@ -37,8 +40,10 @@ type write struct {
 // writeTime is how long a write whose outcome is unknown may still take effect.
 const writeTime = 10 * time.Second
 
-func newOrder(s *State) *order {
-	return &order{State: s, reviser: newReviser(s), starts: make(chan struct{}, 1)}
+func newOrder(s *State, r *reviser) *order {
+	o := &order{State: s, reviser: r, starts: make(chan struct{}, 1)}
+	o.events.SetLimit(kube.MaxConcurrent)
+	return o
 }
 
 func (o *order) reconciler() control.Reconciler {
@@ -91,21 +96,30 @@ func (o *order) reconcile(ctx context.Context, _ string) (time.Time, error) {
 	default:
 	}
 	v := o.pin()
-	admitErr := o.admit(ctx, v)
-	done, err := o.holdBack(ctx, v)
-	if done && err == nil {
-		err = o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.move(ctx, turn, w) })
-	}
-	if done && err == nil {
-		err = o.release(ctx, v)
-	}
-	again, reviseErr := o.reviser.revise(ctx, o, v)
+	// These are about different jobs.
+	var parts sync.WaitGroup
+	var again time.Time
+	var admitErr, reviseErr error
+	parts.Go(func() { admitErr = o.admit(ctx, v) })
+	parts.Go(func() { again, reviseErr = o.startRevisions(ctx, v) })
+	err := o.takeTurns(ctx, v)
+	parts.Wait()
 	if len(o.writes) == 0 {
 		o.mu.Lock()
 		o.pinned = false
 		o.mu.Unlock()
 	}
 	return kube.Earlier(v.due, again), errors.Join(admitErr, err, reviseErr)
+}
+
+func (o *order) takeTurns(ctx context.Context, v *view) error {
+	if done, err := o.holdBack(ctx, v); !done || err != nil {
+		return err
+	}
+	if err := o.each(v, func(turn backlog.Turn, w *queues.Workload) error { return o.move(ctx, turn, w) }); err != nil {
+		return err
+	}
+	return o.release(ctx, v)
 }
 
 func (o *order) cacheIsBehind() bool {
@@ -176,8 +190,6 @@ func (o *order) release(ctx context.Context, v *view) error {
 			return nil
 		}
 	}
-	var events sync.WaitGroup
-	defer events.Wait()
 	began := time.Now()
 	for _, turn := range v.turns {
 		w := v.workloads[turn.Workload]
@@ -188,15 +200,9 @@ func (o *order) release(ctx context.Context, v *view) error {
 			// Its annotations have just changed. The next run goes on from here.
 			return nil
 		}
-		change := w.Resume("It is the job's turn, and Kueue may admit it.")
-		err := change.Apply(ctx, o.env.Client)
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if o.noteWrite(w, change, err) != nil {
+		if err := o.apply(ctx, w, w.Resume("It is the job's turn, and Kueue may admit it.")); err != nil {
 			return err
 		}
-		events.Go(func() { o.env.Record(ctx, change.Event) })
 		if len(o.starts) > 0 && time.Since(began) > releaseTime {
 			return nil
 		}
@@ -205,9 +211,15 @@ func (o *order) release(ctx context.Context, v *view) error {
 }
 
 func (o *order) apply(ctx context.Context, w *queues.Workload, change queues.Change) error {
-	err := o.change(ctx, change)
+	err := change.Apply(ctx, o.env.Client)
 	if apierrors.IsNotFound(err) {
 		return nil
+	}
+	if err == nil {
+		o.events.Go(func() error {
+			o.env.Record(ctx, change.Event)
+			return nil
+		})
 	}
 	return o.noteWrite(w, change, err)
 }

@@ -3,10 +3,10 @@ package queueing
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,27 +19,49 @@ import (
 	"example.com/training-operator/internal/queues/backlog"
 )
 
-// A reviser changes what a waiting job asks of Kueue, and keeps its place. It sets the Workload aside, and changes the job.
+// A reviser changes what a waiting job asks of Kueue, and keeps its place. The order sets the Workload aside, and the reviser changes the job.
 // Kueue then makes the pod sets again, after which the order releases it. Each step can be read from the objects.
 type reviser struct {
 	*State
+	queue atomic.Pointer[control.Queue]
 
 	mu sync.Mutex
-	// asked has when a job was last looked at for a revision, by the Workload's Key and that revision.
-	asked map[[2]string]time.Time
+	// asked has the last revision of each job, by its Workload's Key.
+	asked map[string]*revision
+}
+
+// A revision is one change of a job.
+type revision struct {
+	name      string
+	requests  []queues.Request
+	typeLabel string
+	asked     time.Time
+	done      atomic.Bool
 }
 
 // askInterval is how long Kueue gets to copy a change, or a refused one waits, before the job is read again.
 const askInterval = 10 * time.Second
 
-// maxRevisions bounds one run, so that a whole queue's do not hold up the next job's turn.
+// maxRevisions bounds those under way, so that a whole queue's do not hold up the next job's turn.
 const maxRevisions = 64
 
-func newReviser(s *State) *reviser { return &reviser{State: s, asked: map[[2]string]time.Time{}} }
+func newReviser(s *State) *reviser { return &reviser{State: s, asked: map[string]*revision{}} }
 
-func (r *reviser) revise(ctx context.Context, o *order, v *view) (again time.Time, err error) {
-	now := r.env.Clock.Now()
-	maps.DeleteFunc(r.asked, func(_ [2]string, at time.Time) bool { return now.Sub(at) >= askInterval })
+func (r *reviser) reconciler() control.Reconciler {
+	return control.Reconciler{Name: "revisions", Workers: kube.MaxConcurrent, Reconcile: r.reconcile, Watch: func(ctx context.Context, queue control.Queue) {
+		r.queue.Store(&queue)
+		r.workloads.OnChange(ctx, func(key string, w *queues.Workload) {
+			if w != nil && w.AwaitsRevision() {
+				queue.Add(key)
+			}
+		})
+	}}
+}
+
+// startRevisions sets aside the jobs that need one, and hands them to the reviser.
+func (o *order) startRevisions(ctx context.Context, v *view) (again time.Time, err error) {
+	now := o.env.Clock.Now()
+	room := maxRevisions - o.reviser.underWay(now)
 	due := &view{workloads: v.workloads}
 	for _, turn := range v.turns {
 		w := v.workloads[turn.Workload]
@@ -47,30 +69,71 @@ func (r *reviser) revise(ctx context.Context, o *order, v *view) (again time.Tim
 			continue
 		}
 		again = now.Add(askInterval)
-		if r.asked[askKey(w, turn)].IsZero() && len(due.turns) < maxRevisions {
+		if last := o.reviser.lastOf(w.Key()); len(due.turns) < room && (last == nil || last.name != revisionName(w, turn)) {
 			due.turns = append(due.turns, turn)
 		}
 	}
 	return again, o.each(due, func(turn backlog.Turn, w *queues.Workload) error {
-		key := askKey(w, turn)
-		if revision := key[1]; !w.Awaits(revision) {
-			if err := o.apply(ctx, w, w.AwaitRevision(revision, now)); err != nil {
+		name := revisionName(w, turn)
+		if !w.Awaits(name) {
+			// Until the cache shows it, the next run could release the job.
+			err := o.noteUnshown(o.apply(ctx, w, w.AwaitRevision(name, now)), func() bool {
+				cached := o.workloads.Get(w.Key())
+				return cached == nil || cached.UID != w.UID || cached.AwaitedRevision() == name
+			})
+			if err != nil {
 				return err
 			}
 		}
-		err := r.changeJob(ctx, w, turn.Requests, key[1], v.Spec.TypeLabel)
-		if err == nil || kube.IsPolicyRefusal(err) {
-			r.mu.Lock()
-			r.asked[key] = now
-			r.mu.Unlock()
-		}
-		return err
+		o.reviser.ask(w.Key(), &revision{name: name, requests: turn.Requests, typeLabel: v.Spec.TypeLabel, asked: now})
+		return nil
 	})
 }
 
-// askKey has a revision that differs from the present one, and is the same in each run until Kueue has copied it.
-func askKey(w *queues.Workload, turn backlog.Turn) [2]string {
-	return [2]string{w.Key(), kube.Digest(fmt.Sprint(turn.Requests), w.Revision(), string(w.UID))[:8]}
+// revisionName differs from the present one, and is the same in each run until Kueue has copied it.
+func revisionName(w *queues.Workload, turn backlog.Turn) string {
+	return kube.Digest(fmt.Sprint(turn.Requests), w.Revision(), string(w.UID))[:8]
+}
+
+// underWay forgets the revisions that are due to be asked for again, and counts the others that are not done.
+func (r *reviser) underWay(now time.Time) (count int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key, last := range r.asked {
+		if now.Sub(last.asked) >= askInterval {
+			delete(r.asked, key)
+		} else if !last.done.Load() {
+			count++
+		}
+	}
+	return count
+}
+
+func (r *reviser) lastOf(key string) *revision {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.asked[key]
+}
+
+func (r *reviser) ask(key string, next *revision) {
+	r.mu.Lock()
+	r.asked[key] = next
+	r.mu.Unlock()
+	// Without a queue yet, its first look at the Workloads finds this one.
+	if queue := r.queue.Load(); queue != nil {
+		(*queue).Add(key)
+	}
+}
+
+func (r *reviser) reconcile(ctx context.Context, key string) (time.Time, error) {
+	w := r.workloads.Get(key)
+	last := r.lastOf(key)
+	if w == nil || last == nil || last.done.Load() || !w.Awaits(last.name) {
+		return time.Time{}, nil
+	}
+	err := r.changeJob(ctx, w, last.requests, last.name, last.typeLabel)
+	last.done.Store(err == nil || kube.IsPolicyRefusal(err))
+	return time.Time{}, err
 }
 
 func (r *reviser) changeJob(ctx context.Context, w *queues.Workload, requests []queues.Request, revision, typeLabel string) error {

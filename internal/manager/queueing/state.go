@@ -145,9 +145,10 @@ func (s *State) Run(ctx context.Context) error {
 	s.onChange(ctx, func() {})
 	s.synced.Store(true)
 	defer resetMetrics()
+	reviser := newReviser(s)
 	return s.env.RunAll(ctx,
-		newQuotas(s).reconciler(), newOrder(s).reconciler(), newPlacement(s).reconciler(), s.timeLimits(), s.strays(), s.limitRangeChanges(),
-		s.holds.reconciler(), newWaitingPods(s).reconciler())
+		newQuotas(s).reconciler(), newOrder(s, reviser).reconciler(), reviser.reconciler(), newPlacement(s).reconciler(),
+		s.timeLimits(), s.strays(), s.limitRangeChanges(), s.holds.reconciler(), newWaitingPods(s).reconciler())
 }
 
 // awaitSteering spares the waiting jobs two revisions at each start. The queues must not depend on the runs, so it does not wait long.
@@ -164,6 +165,9 @@ func (s *State) awaitSteering(ctx context.Context) {
 
 // Workload returns nil if the cache has no unfinished one with that Key.
 func (s *State) Workload(key string) *queues.Workload { return s.workloads.Get(key) }
+
+// PodsOf returns the live pods of the Workload with that Key.
+func (s *State) PodsOf(key string) iter.Seq[*queues.Pod] { return s.podsOf(key) }
 
 // HasLimitRange reports whether a namespace has any.
 func (s *State) HasLimitRange(namespace string) bool {

@@ -10,6 +10,7 @@ import (
 
 	"example.com/training-operator/internal/jobs/roles"
 	"example.com/training-operator/internal/kube"
+	"example.com/training-operator/internal/manager/queueing"
 	"example.com/training-operator/internal/queues"
 )
 
@@ -33,18 +34,17 @@ func (h handlers) pinPod(ctx context.Context, r *review) error {
 		delete(pod.Annotations, queues.PinnedAnnotation)
 		delete(pod.Spec.NodeSelector, queues.NodeLevel)
 	}
-	err := h.unpinPod(ctx, r, state, pod)
-	isUnpinned := r.object.GetAnnotations()[queues.UnpinnedAnnotation] != ""
+	isUnpinned, err := h.unpinPod(ctx, r, state, pod)
 	if err != nil || isUnpinned || !isGated {
 		return err
 	}
-	return h.pinAtOnce(ctx, r, pod, state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta)))
+	return h.pinAtOnce(ctx, r, state, pod)
 }
 
-// pinAtOnce is for a role that has one node. Kueue has nothing to choose then, and would take a second and a write for it.
-func (h handlers) pinAtOnce(ctx context.Context, r *review, pod *corev1.Pod, cached *queues.Workload) error {
-	role := pod.Labels[queues.PodSetLabel]
-	if cached == nil || !cached.IsTrainingJob() || len(cached.AssignmentOf(role).Hosts) > 1 || pod.Spec.NodeSelector[queues.NodeLevel] != "" {
+// pinAtOnce gives a pod the node that Kueue has assigned to its rank. Kueue would take a second and a write for that.
+func (h handlers) pinAtOnce(ctx context.Context, r *review, state *queueing.State, pod *corev1.Pod) error {
+	cached := state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta))
+	if cached == nil || !cached.IsTrainingJob() || pod.Spec.NodeSelector[queues.NodeLevel] != "" {
 		return nil
 	}
 	// The cache may still have an earlier admission.
@@ -52,14 +52,39 @@ func (h handlers) pinAtOnce(ctx context.Context, r *review, pod *corev1.Pod, cac
 	if w == nil {
 		return nil
 	}
-	host := w.OnlyHostOf(role)
+	host := h.hostOf(pod, w, state)
 	// Kueue is about to replace any other node. It would fail a pod that is pinned there, and with that a v1 job.
-	if nodes := h.nodesOf(queues.Hosts{host: 1}); host == "" || len(nodes) != 1 || !nodes[0].Takes(pod.Spec.Tolerations) {
+	if nodes := slices.Collect(h.env.NodesWithHostname(host)); host == "" || len(nodes) != 1 || !nodes[0].Takes(pod.Spec.Tolerations) {
 		return nil
 	}
 	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{queues.NodeLevel: host})
 	r.object.SetAnnotations(labels.Merge(r.object.GetAnnotations(), labels.Set{queues.PinnedAnnotation: "true"}))
 	return r.ungate(pod)
+}
+
+// hostOf is empty if Kueue must choose. Its role's pods are then not where their ranks would be, as after a node was replaced.
+func (h handlers) hostOf(pod *corev1.Pod, w *queues.Workload, state *queueing.State) string {
+	role := pod.Labels[queues.PodSetLabel]
+	hosts := w.HostsByRank(role)
+	ofRank := func(rank int) string {
+		if rank < 0 || rank >= len(hosts) {
+			return ""
+		}
+		return hosts[rank]
+	}
+	if len(w.AssignmentOf(role).Hosts) == 1 {
+		return ofRank(0)
+	}
+	for other := range state.PodsOf(w.Key()) {
+		host := other.Pin
+		if node := h.env.Nodes.Get(other.Node); node != nil {
+			host = node.Labels[queues.NodeLevel]
+		}
+		if other.PodSet == role && !other.Terminating && (host == "" || host != ofRank(other.Rank)) {
+			return ""
+		}
+	}
+	return ofRank(queues.RankOf(&pod.ObjectMeta))
 }
 
 func (r *review) ungate(pod *corev1.Pod) error {

@@ -51,26 +51,26 @@ func rulesOf(pod *corev1.Pod) (rules []rule) {
 }
 
 // unpinPod takes Kueue's gate off a new pod that has such a rule, or whose job has been misplaced before or avoids one of its nodes.
-func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State, pod *corev1.Pod) error {
+func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State, pod *corev1.Pod) (isUnpinned bool, err error) {
 	rules := rulesOf(pod)
 	w := state.Workload(queues.WorkloadKeyOf(&pod.ObjectMeta))
 	_, avoidance := h.steering.ForPod(pod)
 	if w == nil || len(rules)+len(avoidance.Preferred) == 0 && w.Attempts().Failed == 0 {
-		return nil
+		return false, nil
 	}
 	if !w.HoldsQuota() {
 		// The cache is behind.
 		w, _ = kube.Get[queues.Workload](ctx, h.env.Client, queues.WorkloadKind.Ref(w.Namespace, w.Name))
 	}
 	if w == nil || pod.Annotations[queues.SliceTopologyAnnotation] != "" {
-		return nil
+		return false, nil
 	}
 	assigned := w.AssignmentOf(pod.Labels[queues.PodSetLabel]).Hosts
 	nodes := h.nodesOf(assigned)
 	failures := w.Attempts().Failed
 	canBePinned := failures == 0 && (len(rules) == 0 || rules[0].ofOneNode && fillsEach(pod, nodes))
 	if !w.IsTrainingJob() || canBePinned && !hasAvoided(assigned, avoidance) {
-		return nil
+		return false, nil
 	}
 
 	why := "The scheduler picks the nodes of the job's pods, since they could not be scheduled where Kueue had put them."
@@ -101,7 +101,7 @@ func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State
 	if !r.isDryRun() {
 		h.env.Record(ctx, kube.JobEvent{Job: w.Job(), Cause: w.Admitted().String(), Type: corev1.EventTypeNormal, Reason: "Unpinned", Message: why})
 	}
-	return r.unpin(pod)
+	return true, r.unpin(pod)
 }
 
 func (h handlers) nodesOf(hosts queues.Hosts) (nodes []*queues.Node) {

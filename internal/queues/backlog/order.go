@@ -43,6 +43,8 @@ type line struct {
 	topPriority map[*quota]int32
 	// hasSetAside has the quotas that a job waits for while it is set aside.
 	hasSetAside map[*quota]bool
+	// lastPassedOver has, for each quota, the position of the last job that Kueue would admit by itself once that is free.
+	lastPassedOver map[*quota]int
 	// hasReclaimed and hasPreempted keep it to the first job for which the manager does either.
 	hasReclaimed, hasPreempted bool
 }
@@ -67,12 +69,13 @@ func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 			continue
 		}
 		q.line = &line{
-			Backlog:      b,
-			queue:        q,
-			starting:     starting,
-			reservations: map[*quota]*reservation{},
-			topPriority:  map[*quota]int32{},
-			hasSetAside:  map[*quota]bool{},
+			lastPassedOver: map[*quota]int{},
+			Backlog:        b,
+			queue:          q,
+			starting:       starting,
+			reservations:   map[*quota]*reservation{},
+			topPriority:    map[*quota]int32{},
+			hasSetAside:    map[*quota]bool{},
 		}
 		turns = append(turns, q.line.keepForMoving()...)
 		for _, p := range q.line.decide() {
@@ -145,6 +148,13 @@ func (b *Backlog) placeOutOfLine(e *entry) *place {
 
 func (l *line) decide() (places []*place) {
 	for _, e := range l.queue.waiting {
+		if e.tried() {
+			for _, own := range l.wanted(e) {
+				l.lastPassedOver[own] = e.position
+			}
+		}
+	}
+	for _, e := range l.queue.waiting {
 		if e.pods != nil {
 			l.placePods(e)
 		} else if e.awaitsTurn() {
@@ -191,9 +201,7 @@ const sentBackTime = 30 * time.Second
 func (l *line) placeOf(e *entry) *place {
 	now, canStart := l.fitNow(e)
 	gpuType := ""
-	mayChoose := canStart && e.revisable && typedNeed(e) != nil && typedNeed(e).selected == ""
-	steered := mayChoose && (len(e.failedTypes) > 0 || l.blocker(e, "") != nil)
-	if steered || l.needsType(e) {
+	if canStart && l.steers(e) || l.needsType(e) {
 		gpuType = l.typeFor(e, now)
 	}
 	p := &place{entry: e, urgent: canStart}
@@ -213,9 +221,9 @@ func (l *line) placeOf(e *entry) *place {
 	}
 	// Kueue would try a released job at once, and one that it has passed over only a second later.
 	followsStart := slices.ContainsFunc(l.wanted(e), func(own *quota) bool { return l.starting[own] > 0 })
-	if e.inactive && !canStart && (followsStart || !isFirst && !p.urgent) {
+	if e.inactive && !canStart && (followsStart || !isFirst && !p.urgent || l.mayStayAside(e)) {
 		// It would only be set aside again, so a long queue costs few writes.
-		p.SetAside = "The job is set aside until it fits, or is the first in its queue."
+		p.SetAside = "The job is set aside until it fits. It keeps its place."
 		return p
 	}
 	if until := e.sentBack.Add(sentBackTime); !canStart && until.After(l.Now) {
@@ -225,6 +233,29 @@ func (l *line) placeOf(e *entry) *place {
 	}
 	p.request(l.requestsFor(e, gpuType))
 	return p
+}
+
+// steers reports whether a job that can start now is given its type, though Kueue would not mix types.
+func (l *line) steers(e *entry) bool {
+	if n := typedNeed(e); n == nil || n.selected != "" || !e.revisable {
+		return false
+	}
+	// Taking a type back costs a revision, so that waits until Kueue has passed the job over.
+	keepsType := e.selectedType() != "" && !e.tried()
+	return keepsType || len(e.failedTypes) > 0 || l.blocker(e, "") != nil
+}
+
+// mayStayAside reports whether a job lacks quota for which Kueue would stop no job, and which Kueue would give to no later job.
+func (l *line) mayStayAside(e *entry) bool {
+	if l.mayPreempt(e) || l.queue.cohort != "" && l.Spec.Weighted() {
+		return false
+	}
+	if slices.ContainsFunc(l.wanted(e), func(own *quota) bool { return l.lastPassedOver[own] > e.position }) {
+		return false
+	}
+	soon := l.withoutStopping()
+	_, short := l.fit(e, soon.free)
+	return short != nil
 }
 
 // retryTime is longer than Kueue takes to look again at a job that it has passed over, once quota or room has come free.
@@ -320,9 +351,12 @@ func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 	}
 	const judged = "The job is set aside for a moment, until the manager has given it its place."
 	isRationed := len(rationsOf(e, "")) > 0
+	now, canStart := q.line.fitNow(e)
 	gpuType := ""
 	if b.needsType(e) {
 		gpuType = e.selectedType()
+	} else if canStart && q.line.steers(e) {
+		gpuType = b.typeFor(e, now)
 	}
 	if e.hasUnbooked() || b.needsType(e) && gpuType == "" || e.revisable && !slices.Equal(e.requests, b.requestsFor(e, gpuType)) {
 		return judged
@@ -330,16 +364,23 @@ func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 	if b.neverFits(e) != "" && !isRationed {
 		return ""
 	}
-	if q.line.blocker(e, gpuType) != nil || slices.ContainsFunc(b.wanted(e), func(own *quota) bool { return q.line.isBehindOthers(e, own) }) {
+	if q.line.blocker(e, gpuType) != nil || q.line.isBehindOthers(e, canStart) {
 		return fmt.Sprintf("The job is set aside, so that it does not overtake the jobs that wait in queue %s.", q.name)
 	}
 	if isRationed && !mayClaim {
 		return judged
 	}
-	return b.claim(e, gpuType)
+	refusal := b.claim(e, gpuType)
+	if refusal == "" {
+		q.line.starting.add(now)
+	}
+	return refusal
 }
 
-func (l *line) isBehindOthers(e *entry, own *quota) bool {
-	top, awaited := l.topPriority[own]
-	return l.hasSetAside[own] || awaited && e.priority < top
+// isBehindOthers lets a job that can start now pass those that are set aside, as it would pass any that do not fit.
+func (l *line) isBehindOthers(e *entry, canStart bool) bool {
+	return slices.ContainsFunc(l.wanted(e), func(own *quota) bool {
+		top, awaited := l.topPriority[own]
+		return l.hasSetAside[own] && !canStart || awaited && e.priority < top
+	})
 }

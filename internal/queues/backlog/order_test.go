@@ -107,6 +107,47 @@ func TestAJobThatWasSetAsideComesBackUnderABacklog(t *testing.T) {
 	require.Equal(t, []string{"first release"}, turns(s))
 }
 
+func TestTheFirstJobStaysAsideUntilKueueCouldAdmitIt(t *testing.T) {
+	const quota = "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}"
+	for option, want := range map[string][]string{
+		quota + "}":                          nil,
+		quota + ", borrow: true}":            nil,
+		quota + ", borrow: true, weight: 2}": {"first release"},
+		quota + ", preempt: true}":           {"first release"},
+	} {
+		s := queuestest.New(t, option)
+		s.Running("a", "holder", "q", "app", role("node", 1, gpus(4))).Spec.Priority = -100
+		setAside(s.Waiting("a", "first", role("node", 1, gpus(8))))
+		require.Equal(t, want, turns(s), option)
+		s.Workloads = s.Workloads[1:]
+		require.Equal(t, []string{"first release"}, turns(s), option)
+	}
+}
+
+func TestANewJobThatFitsStartsOnTheTypeThatIsNotKept(t *testing.T) {
+	s := queuestest.New(t, typed)
+	s.Running("a", "holder", "q", s.Flavor("l4"), role("node", 1, gpus(4)))
+	protected := s.Waiting("a", "protected", role("node", 1, gpus(8), selects("L4")))
+	setAside(protected)
+	protected.Annotations["charm.training-operator/protected"] = "0"
+	setAside(s.Waiting("a", "later", role("node", 1, gpus(8), selects("L4"))))
+	b := s.Backlog()
+	b.Turns()
+	arrive := func(name string, count int, more ...string) (gpuType, setAside string) {
+		w := s.Waiting("a", name, role("node", count, gpus(8), more...))
+		w.Status.Conditions = nil
+		w.Spec.PodSets[0].Request = b.Requests(w)[0]
+		return w.Spec.PodSets[0].Request.Type, b.Arrive(w, true)
+	}
+	_, why := arrive("kept", 1, selects("L4"))
+	require.Contains(t, why, "does not overtake")
+	gpuType, why := arrive("fits", 1)
+	require.Equal(t, "H100", gpuType)
+	require.Empty(t, why)
+	_, why = arrive("no longer fits", 4)
+	require.Contains(t, why, "does not overtake")
+}
+
 func TestNoJobIsReleasedAheadOfOneThatKueueIsAboutToRetry(t *testing.T) {
 	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}}")
 	s.Waiting("a", "first", role("node", 1, gpus(8)))

@@ -18,6 +18,10 @@ func (b *Backlog) Requests(w *queues.Workload) []queues.Request {
 	if b.needsType(e) {
 		now, _ := b.fitWhere(e, b.hasRoom, (*quota).free)
 		gpuType = b.typeFor(e, now)
+	} else if l := e.queue.line; l != nil && l.steers(e) {
+		if now, canStart := l.fitNow(e); canStart {
+			gpuType = b.typeFor(e, now)
+		}
 	}
 	return b.requestsFor(e, gpuType)
 }
