@@ -68,7 +68,7 @@ func (c CheckState) IsPending() bool { return c.State == "Pending" }
 
 // HasPendingCheck reports whether it has quota, and has not passed the check. One that was admitted before its queue had the check runs all the same.
 func (w *Workload) HasPendingCheck(name string) bool {
-	return w.HoldsQuota() && slices.Contains(w.Status.AdmissionChecks, CheckState{name, "Pending"})
+	return w.HoldsQuota() && slices.ContainsFunc(w.Status.AdmissionChecks, func(c CheckState) bool { return c.Name == name && c.IsPending() })
 }
 
 // IsAdmitted reports whether Kueue lets its job run.

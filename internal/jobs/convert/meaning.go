@@ -2,7 +2,6 @@ package convert
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +49,7 @@ func (c *converter) undoQueueing(job object) {
 		delete(kube.Field[object](template, "metadata", "annotations"), queues.UnpinnedAnnotation)
 		pod := kube.Field[object](template, "spec")
 		if gates, gated := take[[]any](pod, "schedulingGates"); gated {
-			pod["schedulingGates"] = slices.DeleteFunc(gates, func(gate any) bool { return reflect.DeepEqual(gate, object{"name": kueuePrefix + "topology"}) })
+			pod["schedulingGates"] = slices.DeleteFunc(gates, roles.IsTopologyGate)
 		}
 	}
 }

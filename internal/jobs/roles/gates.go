@@ -16,11 +16,11 @@ func DeferGates(kind *jobs.Kind, job *unstructured.Unstructured) (changed bool) 
 	move := func(spec, metadata object) {
 		gates := kube.Field[[]any](spec, "schedulingGates")
 		workload := kube.Field[string](metadata, "annotations", queues.WorkloadAnnotation)
-		if workload == "" || !slices.ContainsFunc(gates, isTopologyGate) {
+		if workload == "" || !slices.ContainsFunc(gates, IsTopologyGate) {
 			return
 		}
 		delete(spec, "schedulingGates")
-		if others := slices.DeleteFunc(gates, isTopologyGate); len(others) > 0 {
+		if others := slices.DeleteFunc(gates, IsTopologyGate); len(others) > 0 {
 			spec["schedulingGates"] = others
 		}
 		set(metadata, workload, "annotations", queues.UnpinnedAnnotation)
@@ -60,7 +60,7 @@ func RestoreGate(pod *unstructured.Unstructured) (isGated bool) {
 	annotations := pod.GetAnnotations()
 	gates := kube.Field[[]any](pod.Object, "spec", "schedulingGates")
 	workload := annotations[queues.UnpinnedAnnotation]
-	isGated = slices.ContainsFunc(gates, isTopologyGate)
+	isGated = slices.ContainsFunc(gates, IsTopologyGate)
 	if !isGated && workload != "" && workload == annotations[queues.WorkloadAnnotation] {
 		set(pod.Object, append(gates, object{"name": queues.TopologyGate}), "spec", "schedulingGates")
 		isGated = true
@@ -69,7 +69,8 @@ func RestoreGate(pod *unstructured.Unstructured) (isGated bool) {
 	return isGated
 }
 
-func isTopologyGate(gate any) bool {
+// IsTopologyGate picks out Kueue's among a pod's scheduling gates.
+func IsTopologyGate(gate any) bool {
 	fields, _ := gate.(object)
 	return fields["name"] == queues.TopologyGate
 }

@@ -26,6 +26,8 @@ const (
 	// moveTime is how long a run may show its last position, so that several admissions make one write.
 	moveTime  = 20 * time.Second
 	sweepTime = time.Second
+	// stepTime lets the steps of one admission make one write.
+	stepTime = 3 * time.Second
 	// queuesPatience is how long a run waits for the queues to be read.
 	queuesPatience = 10 * time.Second
 )
@@ -64,6 +66,11 @@ func standingOf(b *backlog.Backlog, j *job) (s standing) {
 // isFarBack picks out a job whose own shortage changes with every admission, and says little.
 func (s standing) isFarBack() bool {
 	return s.wait.Position > ExactPositions && (s.wait.For == backlog.Quota || s.wait.For == backlog.Room)
+}
+
+// isBetweenSteps picks out a job that waits only for Kueue or the manager to act.
+func (s standing) isBetweenSteps() bool {
+	return s.wait != nil && s.wait.For == backlog.Kueue && !s.wait.Stuck
 }
 
 // roundUp keeps one digit.
@@ -132,9 +139,12 @@ func (r *recorder) followQueues(ctx context.Context, queue control.Queue) {
 			pause = min(sweepTime+10*time.Since(began), 3*sweepTime)
 		})
 		for j, s := range standings {
-			if told, now := r.toldOf(j.key()), s.place(); told.state != now.state {
+			switch told, now := r.toldOf(j.key()), s.place(); {
+			case told.state != now.state && s.isBetweenSteps():
+				queue.AddAfter(string(j.key()), stepTime)
+			case told.state != now.state:
 				queue.Add(string(j.key()))
-			} else if told != now {
+			case told != now:
 				queue.AddAfter(string(j.key()), moveTime)
 			}
 		}

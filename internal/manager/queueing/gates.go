@@ -24,7 +24,7 @@ func (p *gatedPod) gate() int {
 	return slices.Index(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: queues.TopologyGate})
 }
 
-// RemoveGates is for when Kueue is gone. Its gate is still on pods that it had not pinned yet, and in the templates of jobs that release 0.1.0 placed.
+// RemoveGates is for when Kueue is gone. Its gate is still on pods that it had not pinned yet, and in the templates of jobs that an earlier release placed.
 func RemoveGates(ctx context.Context, env *control.Env) error {
 	pods := store.New(env.Client, kube.Selection{Kind: kube.Pod, Labels: queues.PodSetLabel, Fields: "spec.nodeName="}, func(p *gatedPod) *gatedPod {
 		if p.gate() < 0 {

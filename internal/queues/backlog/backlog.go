@@ -49,6 +49,8 @@ type Backlog struct {
 	Decisions
 	// promised has the GPUs of the pods that are on their way to each node. It is nil until it is needed.
 	promised map[*node][]queues.Amount
+	// room is set by Arrange, and has no job that is about to start.
+	room *room
 	// due is when time alone next changes what is counted.
 	due time.Time
 }
@@ -139,6 +141,7 @@ func (b *Backlog) Arrange() {
 	b.members = map[string]*queue{}
 	b.claims = usage{}
 	b.Decisions = Decisions{}
+	b.room = newRoom(b)
 	for name, cq := range b.clusterQueues {
 		b.queues[name] = b.queueOfObject(cq)
 	}

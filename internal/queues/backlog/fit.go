@@ -69,7 +69,7 @@ func (b *Backlog) awaitsPlacement(e *entry) bool {
 
 // findsNoRoom goes by the nodes, since Kueue's message may be about another flavor that it tried later.
 func (b *Backlog) findsNoRoom(e *entry) bool {
-	_, short := b.fitWhere(e, b.hasRoom, (*quota).free)
+	_, short := b.fitWhere(e, b.room.holds, (*quota).free)
 	return short != nil && b.awaitsPlacement(e)
 }
 

@@ -32,7 +32,6 @@ type fleet struct {
 	matching map[queues.Constraints][]*node
 	eligible map[*podSet][]*node
 	types    map[needOfType]bool
-	room     map[needOfType]bool
 	empty    map[needOfType]bool
 }
 
@@ -57,7 +56,6 @@ func newFleet(spec queues.Spec) fleet {
 		matching: map[queues.Constraints][]*node{},
 		eligible: map[*podSet][]*node{},
 		types:    map[needOfType]bool{},
-		room:     map[needOfType]bool{},
 		empty:    map[needOfType]bool{},
 	}
 }
@@ -222,17 +220,7 @@ func affinityAllows(affinity *corev1.Affinity, label, value string) bool {
 	return false
 }
 
-// hasRoom reports whether the nodes of a type could take a need's pods now, going by their GPUs.
-func (f *fleet) hasRoom(n *need, gpuType string) bool {
-	room, known := f.room[needOfType{n, gpuType}]
-	if !known {
-		room = f.holds(n, gpuType, func(on *node) int64 { return on.free(n.resource) })
-		f.room[needOfType{n, gpuType}] = room
-	}
-	return room
-}
-
-// fitsEmpty is hasRoom as it would be once every job had ended.
+// fitsEmpty reports whether the nodes of a type could take a need's pods once every job had ended.
 func (f *fleet) fitsEmpty(n *need, gpuType string) bool {
 	fits, known := f.empty[needOfType{n, gpuType}]
 	if !known {

@@ -37,6 +37,8 @@ type line struct {
 	queue *queue
 	// starting has what the jobs would take that can start now.
 	starting usage
+	// room is its own, since Kueue decides between the queues.
+	room *room
 	// reservations are by the quota that is kept for a protected job.
 	reservations map[*quota]*reservation
 	// topPriority has, for each quota that a job waits for, the highest priority among those.
@@ -73,6 +75,7 @@ func (b *Backlog) Turns() (turns []Turn, due time.Time) {
 			Backlog:        b,
 			queue:          q,
 			starting:       starting,
+			room:           newRoom(b),
 			reservations:   map[*quota]*reservation{},
 			topPriority:    map[*quota]int32{},
 			hasSetAside:    map[*quota]bool{},
@@ -211,7 +214,7 @@ func (l *line) placeOf(e *entry) *place {
 	}
 	isStarting := canStart && (!e.tried() || gpuType != e.selectedType() || l.awaitsRetry(e))
 	if isStarting {
-		l.starting.add(now)
+		l.start(e, now)
 	}
 	// Kueue stops other jobs only for one that it sees.
 	p.urgent = p.urgent || l.mayPreempt(e)
@@ -235,6 +238,11 @@ func (l *line) placeOf(e *entry) *place {
 	return p
 }
 
+func (l *line) start(e *entry, holdings []holding) {
+	l.starting.add(holdings)
+	l.room.take(e, holdings)
+}
+
 // steers reports whether a job that can start now is given its type, though Kueue would not mix types.
 func (l *line) steers(e *entry) bool {
 	if n := typedNeed(e); n == nil || n.selected != "" || !e.revisable {
@@ -245,9 +253,9 @@ func (l *line) steers(e *entry) bool {
 	return keepsType || len(e.failedTypes) > 0 || l.blocker(e, "") != nil
 }
 
-// mayStayAside reports whether a job lacks quota for which Kueue would stop no job, and which Kueue would give to no later job.
+// mayStayAside reports whether a job lacks quota for which Kueue would stop no job, and which it would give to no other.
 func (l *line) mayStayAside(e *entry) bool {
-	if l.mayPreempt(e) || l.queue.cohort != "" && l.Spec.Weighted() {
+	if l.mayPreempt(e) || l.queue.cohort != "" {
 		return false
 	}
 	if slices.ContainsFunc(l.wanted(e), func(own *quota) bool { return l.lastPassedOver[own] > e.position }) {
@@ -285,7 +293,7 @@ func (l *line) fitNow(e *entry) (holdings []holding, fits bool) {
 	}
 	for _, prefers := range append(preferences, func(string) bool { return true }) {
 		holdings, short := l.fitWhere(e, func(n *need, own *quota) bool {
-			return (own.Type == "" || prefers(own.Type)) && l.hasRoom(n, own) && !l.keepsFrom(e, own)
+			return (own.Type == "" || prefers(own.Type)) && l.room.holds(n, own) && !l.keepsFrom(e, own)
 		}, l.starting.free)
 		if short == nil {
 			return holdings, true
@@ -372,7 +380,7 @@ func (b *Backlog) Arrive(w *queues.Workload, mayClaim bool) (setAside string) {
 	}
 	refusal := b.claim(e, gpuType)
 	if refusal == "" {
-		q.line.starting.add(now)
+		q.line.start(e, now)
 	}
 	return refusal
 }

@@ -110,10 +110,9 @@ func TestAJobThatWasSetAsideComesBackUnderABacklog(t *testing.T) {
 func TestTheFirstJobStaysAsideUntilKueueCouldAdmitIt(t *testing.T) {
 	const quota = "q: {namespaces: [a], quota: {nvidia.com/gpu: 8}"
 	for option, want := range map[string][]string{
-		quota + "}":                          nil,
-		quota + ", borrow: true}":            nil,
-		quota + ", borrow: true, weight: 2}": {"first release"},
-		quota + ", preempt: true}":           {"first release"},
+		quota + "}":                nil,
+		quota + ", borrow: true}":  {"first release"},
+		quota + ", preempt: true}": {"first release"},
 	} {
 		s := queuestest.New(t, option)
 		s.Running("a", "holder", "q", "app", role("node", 1, gpus(4))).Spec.Priority = -100
@@ -122,6 +121,20 @@ func TestTheFirstJobStaysAsideUntilKueueCouldAdmitIt(t *testing.T) {
 		s.Workloads = s.Workloads[1:]
 		require.Equal(t, []string{"first release"}, turns(s), option)
 	}
+}
+
+func TestNoJobIsReleasedForRoomThatIsGivenAway(t *testing.T) {
+	s := queuestest.New(t, "q: {namespaces: [a], quota: {nvidia.com/gpu: 64}}", "node")
+	s.AddNodes(2, "L4")
+	for _, name := range []string{"first", "second", "third"} {
+		w := s.Waiting("a", name, role("node", 1, gpus(8)))
+		w.Spec.PodSets[0].Request.Place = true
+		setAside(w)
+	}
+	require.Equal(t, []string{"first release", "second release"}, turns(s))
+	withoutPods := s.Running("a", "starting", "q", s.Flavor("any"), role("node", 1, gpus(1)))
+	withoutPods.Status.Admission.PodSetAssignments[0].Hosts = queues.Hosts{"node-0": 1}
+	require.Equal(t, []string{"first release"}, turns(s))
 }
 
 func TestANewJobThatFitsStartsOnTheTypeThatIsNotKept(t *testing.T) {

@@ -16,7 +16,7 @@ func (b *Backlog) Requests(w *queues.Workload) []queues.Request {
 	}
 	gpuType := ""
 	if b.needsType(e) {
-		now, _ := b.fitWhere(e, b.hasRoom, (*quota).free)
+		now, _ := b.fitWhere(e, b.room.holds, (*quota).free)
 		gpuType = b.typeFor(e, now)
 	} else if l := e.queue.line; l != nil && l.steers(e) {
 		if now, canStart := l.fitNow(e); canStart {
@@ -39,11 +39,6 @@ func (b *Backlog) arrival(w *queues.Workload) *entry {
 	e := b.newEntry(w)
 	e.queue = b.queueOf(e)
 	return e
-}
-
-// hasRoom is true without placement, where the quota alone admits a job.
-func (b *Backlog) hasRoom(n *need, own *quota) bool {
-	return !b.Spec.Places() || b.fleet.hasRoom(n, own.Type)
 }
 
 // typedNeed returns the job's first need for which its queue has types, or nil.
