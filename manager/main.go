@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -20,7 +21,7 @@ import (
 )
 
 func main() {
-	o := manager.Options{Clock: clock.RealClock{}, Logs: manager.NewForwarder()}
+	o := manager.Options{Clock: clock.RealClock{}, DrainTime: time.Second, Logs: manager.NewForwarder()}
 	flag.StringVar(&o.App.Model, "model", "", "the model, which is its namespace")
 	flag.StringVar(&o.App.Name, "application", "", "the application's name")
 	flag.IntVar(&o.Ports.Webhook, "webhook-port", 9443, "where it answers webhooks")

@@ -41,6 +41,8 @@ type Options struct {
 	CertDir string
 	Clock   clock.WithTicker
 	Log     logr.Logger
+	// DrainTime is how long it goes on answering once it is told to stop.
+	DrainTime time.Duration
 	// Logs, if it is set, is given the targets of the logging relation.
 	Logs *Forwarder
 }
@@ -83,7 +85,7 @@ func Run(ctx context.Context, o Options) error {
 
 	s := &supervisor{env: env, logs: o.Logs, steering: steering.New(env)}
 	s.history = history.NewKeeper(ctx, env, s.steering, s.anyQueues)
-	webhooks.Register(runner.GetWebhookServer(), env, s.steering, s.queues)
+	webhooks.Register(drainingServer{runner.GetWebhookServer(), ctx.Done()}, env, s.steering, s.queues)
 	err = errors.Join(
 		runner.Add(s),
 		runner.AddHealthzCheck("ping", healthz.Ping),
@@ -93,5 +95,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	return runner.Start(ctx)
+	drained, cancel := o.afterDrain(ctx)
+	defer cancel()
+	return runner.Start(drained)
 }
