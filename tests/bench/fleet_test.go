@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -98,6 +99,10 @@ type fleetRun struct {
 	random    *rand.Rand
 	jobs      []*fleetJob
 	notebooks []*notebook
+	// requests are made beside the loop, so that a slow one neither empties the queues nor prolongs other jobs.
+	requests sync.WaitGroup
+	// submitting has the teams whose last job is still being created.
+	submitting sync.Map
 
 	// These are in GPU-seconds. busy and offered count only while every team has jobs waiting.
 	held, partly, busy, offered float64
@@ -133,8 +138,13 @@ func (r *fleetRun) submit(team string) {
 		require.NoError(r.T, apart(object, len(r.jobs)%20 == 0))
 	}
 	object.SetNamespace(team)
-	j.Unstructured = r.Create(object)
+	j.Unstructured = object
 	r.jobs = append(r.jobs, j)
+	r.submitting.Store(team, true)
+	r.requests.Go(func() {
+		defer r.submitting.Delete(team)
+		r.Create(object)
+	})
 }
 
 // apart keeps a job's pods off each other's nodes: by a port of the host, which a TrainJob cannot have, or by an anti-affinity.
@@ -162,6 +172,7 @@ func (r *fleetRun) measure(s samples) {
 	r.sightings = map[types.UID]sighting{}
 	pods, stop := watchPods(r.World)
 	defer stop()
+	defer r.requests.Wait()
 	hooks, began, filled := r.Wakes(), time.Now(), false
 	for last := began; r.counts["ended"] < fleetJobs; time.Sleep(200 * time.Millisecond) {
 		require.Less(r.T, time.Since(began), 30*time.Minute, "jobs are stuck: %v", r.counts)
@@ -182,7 +193,7 @@ func (r *fleetRun) measure(s samples) {
 			r.busy, r.offered = r.busy+float64(working)*elapsed, r.offered+fleetGPUs*elapsed
 		}
 		for _, team := range r.teams {
-			if waiting[team] < backlog && len(r.jobs) < fleetJobs {
+			if _, isSubmitting := r.submitting.Load(team); !isSubmitting && waiting[team] < backlog && len(r.jobs) < fleetJobs {
 				r.submit(team)
 			}
 		}
@@ -222,7 +233,7 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 		gpus := len(pods) * j.gpus
 		switch {
 		case j.ended && len(pods) == 0 && !j.whole.IsZero():
-			r.Delete(j.Unstructured)
+			r.requests.Go(func() { r.Delete(j.Unstructured) })
 			j.whole = time.Time{}
 			r.counts["ended"]++
 		case j.ended:
@@ -241,7 +252,9 @@ func (r *fleetRun) advance(byJob map[string][]*corev1.Pod, elapsed float64) (wor
 			j.ended = true
 			for _, pod := range pods {
 				exit := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "0"}}}`, sandbox.ExitCodeAnnotation)
-				harness.Must(r.Clientset.CoreV1().Pods(pod.Namespace).Patch(r.Ctx, pod.Name, types.MergePatchType, exit, metav1.PatchOptions{}))
+				r.requests.Go(func() {
+					harness.Must(r.Clientset.CoreV1().Pods(pod.Namespace).Patch(r.Ctx, pod.Name, types.MergePatchType, exit, metav1.PatchOptions{}))
+				})
 			}
 		}
 	}
@@ -265,8 +278,8 @@ func (r *fleetRun) judge(j *fleetJob, own []*corev1.Pod) {
 	hadRoom := hasRoom
 	if hasRoom && !packed {
 		// Kueue chose its nodes a second or two ago, and other jobs may have ended since.
-		job := kube.Job{Ref: kube.Ref{Namespace: j.GetNamespace()}, UID: j.GetUID()}
-		workload := harness.Must(queues.WorkloadOf(r.Ctx, harness.Must(kube.NewClient(r.Config)), job))
+		ref := queues.WorkloadKind.Ref(j.GetNamespace(), own[0].Annotations[queues.WorkloadAnnotation])
+		workload := harness.Must(kube.Get[queues.Workload](r.Ctx, harness.Must(kube.NewClient(r.Config)), ref))
 		hadRoom = r.hadRoom(j, first.Type, workload.Admitted())
 	}
 	if hadRoom && !packed {
