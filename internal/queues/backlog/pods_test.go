@@ -80,6 +80,8 @@ func TestTheCheckGoesByLivePods(t *testing.T) {
 	require.Equal(t, []string{"pass a/first"}, starts(s))
 	s.Nodes[0].UnreachableSince = queuestest.Now
 	require.Equal(t, []string{"pass a/first", "pass a/second"}, starts(s), "a pod on a lost node may never go")
+	s.Nodes = s.Nodes[1:]
+	require.Equal(t, []string{"pass a/first", "pass a/second"}, starts(s), "one on a deleted node stays for a minute")
 }
 
 func TestALenderTakesBackAsLittleAsWillDo(t *testing.T) {

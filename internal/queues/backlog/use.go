@@ -113,7 +113,7 @@ func (b *Backlog) countExcess(q *queue, e *entry, pods []*queues.Pod) {
 func (b *Backlog) countPod(q *queue, pod *queues.Pod, gpus []queues.Amount) {
 	on := b.fleet.byName[pod.Node]
 	// Such a pod may never go, and its GPUs are of no use to anyone.
-	isLost := pod.Terminating && on != nil && !on.UnreachableSince.IsZero()
+	isLost := pod.Terminating && pod.Node != "" && (on == nil || !on.UnreachableSince.IsZero())
 	if len(gpus) == 0 || pod.Gated || isLost {
 		return
 	}
