@@ -3,6 +3,7 @@ package queues
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +41,8 @@ const (
 	protectedAnnotation = kube.Prefix + "protected"
 	// revisionAnnotation has the RevisionToleration that the manager is giving its job.
 	revisionAnnotation = kube.Prefix + "revision"
+	// repacksAnnotation counts the changes by Repack.
+	repacksAnnotation = kube.Prefix + "repacks"
 	// pinnedAnnotation is release 0.1.0's.
 	pinnedAnnotation = kube.Prefix + "pinned"
 )
@@ -152,6 +155,20 @@ func (w *Workload) Preempt(why string, now time.Time) Change {
 	change := w.Stop(SetAside, why+preemptedEnding, now)
 	change.Event.Type = corev1.EventTypeWarning
 	change.Event.Reason = "Preempted"
+	return change
+}
+
+// Repacks is how often it has given up its nodes for one rack.
+func (w *Workload) Repacks() int {
+	count, _ := strconv.Atoi(w.Annotations[repacksAnnotation])
+	return count
+}
+
+// Repack returns the change that has Kueue choose its nodes again, before it has started.
+func (w *Workload) Repack(now time.Time) Change {
+	const why = "The job is set aside for a moment: Kueue has split it over racks, and one rack has room. It keeps its place."
+	change := w.Stop(SetAside, why, now)
+	change.patch = append(change.patch, kube.Set("/metadata/annotations/"+kube.PointerTo(repacksAnnotation), strconv.Itoa(w.Repacks()+1)))
 	return change
 }
 

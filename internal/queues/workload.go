@@ -64,6 +64,11 @@ func (w *Workload) AssignmentOf(podSet string) Assignment {
 	return Assignment{}
 }
 
+// IsAssigned reports whether Kueue has given a node, by its hostname, to any of its pods.
+func (w *Workload) IsAssigned(host string) bool {
+	return w.Status.Admission != nil && slices.ContainsFunc(w.Status.Admission.PodSetAssignments, func(a Assignment) bool { return a.Hosts[host] > 0 })
+}
+
 // HostsByRank returns the node that Kueue has assigned to each pod of a running pod set. It returns none while Kueue replaces a node.
 func (w *Workload) HostsByRank(podSet string) []string {
 	if !w.HoldsQuota() || len(w.Status.UnhealthyNodes) > 0 {

@@ -122,7 +122,7 @@ func (f Fleet) Clear() {
 			f.Clientset.CoreV1().LimitRanges(namespace).DeleteCollection(f.Ctx, background, metav1.ListOptions{}),
 		))
 	}
-	f.Until("the jobs are gone", func() error {
+	f.UntilCollected("the jobs are gone", func() error {
 		left := len(f.Workloads()) + len(f.LivePods(queues.PodSetLabel)) + len(f.LivePods(AppLabel))
 		return harness.Want(left == 0, left)
 	})

@@ -164,6 +164,12 @@ func (w *World) Until(what string, check func() error) {
 	w.until(patience, what, check)
 }
 
+// UntilCollected is Until for objects whose owner is deleted. The garbage collector learns of new kinds only every 30 seconds, and may need two rounds.
+func (w *World) UntilCollected(what string, check func() error) {
+	w.T.Helper()
+	w.until(90*time.Second, what, check)
+}
+
 func (w *World) until(patience time.Duration, what string, check func() error) {
 	w.T.Helper()
 	// Checks cost the CPU that the awaited work needs, so a long wait makes fewer.

@@ -58,6 +58,7 @@ func TestManager(t *testing.T) {
 		{"copies", testCopies},
 		{"room", testRoom},
 		{"racks", testRacks},
+		{"repack", testRepack},
 		{"scheduler-rules", testSchedulerRules},
 		{"apart", testApartInOneRack},
 		{"newer-fields", testNewerFields},

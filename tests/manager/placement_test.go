@@ -67,6 +67,23 @@ func testRacks(f rig) {
 	}
 }
 
+// The manager's outage stands for the moment in which Kueue has not yet seen a job end.
+func testRepack(f rig) {
+	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(48, 0)))
+	inFirstRack := f.Start(teamA, 2, 8).IsIn("rack-1")
+	f.Start(teamA, 2, 8).IsIn("rack-2")
+	filler := f.Start(teamA, 1, 8)
+	j := f.Queue(teamA, 2, 8)
+	f.setDown(true)
+	filler.Remove()
+	f.Until("Kueue has split the job", func() error { return harness.Want(j.Workload().HoldsQuota()) })
+	inFirstRack.Remove()
+	f.Until("the first rack has room", func() error { return harness.Want(len(f.PodsOf(inFirstRack.Unstructured, 0)) == 0) })
+	f.setDown(false)
+	j.Runs(2).IsIn("rack-1")
+	require.Contains(f.T, j.Event("SetAside"), "one rack has room")
+}
+
 func testLostNode(f rig) {
 	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(32, 0)))
 	f.Set("lost-node-timeout=5s")

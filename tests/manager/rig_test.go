@@ -91,6 +91,10 @@ func newRig(t *testing.T) rig {
 	// Kueue's finalizers would keep its CRDs.
 	f.remove = sync.OnceFunc(func() { w.OK(w.App.Remove(w.Ctx)) })
 	t.Cleanup(f.remove)
+	// Clear waits until the garbage collector knows the new kinds, so that no part has to.
+	f.Configure("", fleet.Entry("q", teamA, "8"))
+	f.Start(teamA, 1, 8)
+	f.Clear()
 	return f
 }
 

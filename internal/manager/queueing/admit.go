@@ -35,6 +35,7 @@ func (o *order) admit(ctx context.Context, v *view) error {
 			w := v.workloads[key]
 			return o.apply(ctx, w, w.Stop(queues.SetAside, backlog.SentBack, now))
 		}),
+		kube.InParallel(v.Repack, func(key string) error { return o.apply(ctx, v.workloads[key], v.workloads[key].Repack(now)) }),
 	)
 }
 

@@ -83,15 +83,18 @@ func (h handlers) unpinPod(ctx context.Context, r *review, state *queueing.State
 	}
 	// Once the scheduler has failed near Kueue's nodes, it gets the pod as it would outside a queue.
 	if settings := h.env.Settings().Queues; failures <= 1 && settings != nil {
-		preferred := nodes
+		var apart []*queues.Node
 		if needsOwnNode(pod, rules) {
-			state.With(func(b *backlog.Backlog) {
-				if apart := b.NodesApart(w); apart != nil {
-					preferred = apart
-				}
-			})
+			state.With(func(b *backlog.Backlog) { apart = b.NodesApart(w) })
 		}
-		preferNodes(pod, preferred, settings.Spec.Levels)
+		if apart == nil {
+			preferNodes(pod, nodes, settings.Spec.Levels)
+		} else {
+			preferNodes(pod, apart, settings.Spec.Levels)
+			// The first pods take the nodes that Kueue could still give to another job.
+			unbooked := slices.DeleteFunc(apart, func(n *queues.Node) bool { return w.IsAssigned(n.Labels[queues.NodeLevel]) })
+			preferNodes(pod, unbooked, []string{queues.NodeLevel})
+		}
 		// Those preferences must not count for a node that the job avoids.
 		pod.Spec.Affinity = queues.PreferringOthers(pod.Spec.Affinity, avoidance.Preferred)
 	}

@@ -35,13 +35,15 @@ func (b *Backlog) NodesApart(w *queues.Workload) (nodes []*queues.Node) {
 		return nil
 	}
 	kueues := b.rackOf(b.fleet.nodes[first])
+	unused := b.unusedBookings(n.resource)
+	free := func(on *node) int64 { return b.freeNow(on, n.resource) + unused[on] }
 	withRoom := map[string][]*node{}
 	started := ""
 	for _, on := range b.fleet.nodesFor(n.podSets[0], b.fleet.nodes[first].gpuType) {
 		if hasOwnPod(on) {
 			started = b.rackOf(on)
 		}
-		if hasOwnPod(on) || isAssigned(on) || b.freeNow(on, n.resource) >= n.largestPod {
+		if hasOwnPod(on) || isAssigned(on) || free(on) >= n.largestPod {
 			withRoom[b.rackOf(on)] = append(withRoom[b.rackOf(on)], on)
 		}
 	}
@@ -62,13 +64,41 @@ func (b *Backlog) NodesApart(w *queues.Workload) (nodes []*queues.Node) {
 		if hasOwnPod(on) || isAssigned(on) {
 			return 0
 		}
-		return b.freeNow(on, n.resource)
+		return free(on)
 	}
 	slices.SortFunc(withRoom[rack], func(x, y *node) int { return cmp.Or(cmp.Compare(spare(x), spare(y)), strings.Compare(x.Name, y.Name)) })
 	for _, on := range withRoom[rack][:pods] {
 		nodes = append(nodes, on.Node)
 	}
 	return nodes
+}
+
+// unusedBookings returns the GPUs that Kueue keeps on each node for pods that run elsewhere. It gives those to no other job.
+func (b *Backlog) unusedBookings(resource string) map[*node]int64 {
+	unused := map[*node]int64{}
+	for key, pods := range b.fleet.pods {
+		e := b.byKey[key]
+		if e == nil || !e.runs() || !e.hasScheduled(pods) {
+			continue
+		}
+		for i, assignment := range e.assignments {
+			for host, count := range assignment.Hosts {
+				if on := b.fleet.byHostname[host]; on != nil {
+					unused[on] += max(count-podsOn(on, key, assignment.Name), 0) * e.podSets[i].requests[resource]
+				}
+			}
+		}
+	}
+	return unused
+}
+
+// hasScheduled reports whether those are all its pods, and each has a node.
+func (e *entry) hasScheduled(pods []*queues.Pod) bool {
+	var wanted int64
+	for _, p := range e.podSets {
+		wanted += p.count
+	}
+	return int64(len(pods)) >= wanted && !slices.ContainsFunc(pods, func(pod *queues.Pod) bool { return pod.Node == "" })
 }
 
 // rackOf names a node's domain at the last level above the nodes. Two zones may each have a rack of one name.

@@ -11,9 +11,11 @@ import (
 type Decisions struct {
 	// Pass are the jobs that may start, and SendBack those that must give up the quota which Kueue has reserved.
 	Pass, SendBack []string
-	Preempt        []Preemption
-	Ungate         []queues.Ungating
-	WaitingPods    []WaitingPod
+	// Repack are those that must give up their nodes, so that Kueue puts them in one rack.
+	Repack      []string
+	Preempt     []Preemption
+	Ungate      []queues.Ungating
+	WaitingPods []WaitingPod
 }
 
 // A Preemption stops a job that Kueue would not stop.
@@ -48,7 +50,7 @@ func (b *Backlog) judgeReserved() {
 			continue
 		}
 		b.reclaimHidden(e, e.holds, true)
-		if now.covers(e.holds) && !slices.ContainsFunc(e.holds, now.awaitsBorrower) {
+		if now.covers(e.holds) && !slices.ContainsFunc(e.holds, now.awaitsBorrower) && !b.awaitsRack(e) {
 			b.Pass = append(b.Pass, e.key())
 		}
 		now.add(e.holds)

@@ -38,6 +38,8 @@ type entry struct {
 	// assignments are in the order of its pod sets.
 	assignments []queues.Assignment
 	awaitsCheck bool
+	// repacks is how often it has given up its nodes for one rack.
+	repacks int
 	// predatesCheck is set if it was admitted before its queue had the check.
 	predatesCheck bool
 	// since is when it began to run or to wait, and spent for how long it has held quota in all.
@@ -122,6 +124,7 @@ func (b *Backlog) newEntry(w *queues.Workload) *entry {
 	e.uses = usesOf(w)
 	if w.HasPendingCheck(b.Spec.CheckName()) && e.runs() {
 		e.awaitsCheck = !w.IsAdmitted()
+		e.repacks = w.Repacks()
 		e.predatesCheck = w.IsAdmitted()
 	}
 	for _, p := range w.Spec.PodSets {

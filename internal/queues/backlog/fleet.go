@@ -18,9 +18,9 @@ import (
 
 // A fleet is the nodes, and the GPUs that pods hold on them.
 type fleet struct {
-	spec   queues.Spec
-	nodes  []*node
-	byName map[string]*node
+	spec               queues.Spec
+	nodes              []*node
+	byName, byHostname map[string]*node
 	// pods are by the Key of their Workload.
 	pods map[string][]*queues.Pod
 	// plain are the pods of no queued job, and gated those that have the manager's gate.
@@ -50,13 +50,14 @@ type needOfType struct {
 
 func newFleet(spec queues.Spec) fleet {
 	return fleet{
-		spec:     spec,
-		byName:   map[string]*node{},
-		pods:     map[string][]*queues.Pod{},
-		matching: map[queues.Constraints][]*node{},
-		eligible: map[*podSet][]*node{},
-		types:    map[needOfType]bool{},
-		empty:    map[needOfType]bool{},
+		spec:       spec,
+		byName:     map[string]*node{},
+		byHostname: map[string]*node{},
+		pods:       map[string][]*queues.Pod{},
+		matching:   map[queues.Constraints][]*node{},
+		eligible:   map[*podSet][]*node{},
+		types:      map[needOfType]bool{},
+		empty:      map[needOfType]bool{},
 	}
 }
 
@@ -64,6 +65,7 @@ func (f *fleet) addNode(n *queues.Node) {
 	added := &node{Node: n, gpuType: n.Labels[f.spec.TypeLabel], hasGPUs: gpu.Of(n.Allocatable) != gpu.Count{}}
 	f.nodes = append(f.nodes, added)
 	f.byName[n.Name] = added
+	f.byHostname[n.Labels[queues.NodeLevel]] = added
 }
 
 func (f *fleet) addPod(p *queues.Pod) {

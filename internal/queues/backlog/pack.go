@@ -69,17 +69,13 @@ func (b *Backlog) findPromised() {
 			b.promised[on] = append(b.promised[on], pod.GPUs...)
 		}
 	}
-	byHostname := map[string]*node{}
-	for _, on := range b.fleet.nodes {
-		byHostname[on.Labels[queues.NodeLevel]] = on
-	}
 	for _, e := range b.ordered {
 		if !e.runs() {
 			break
 		}
 		for i, assignment := range e.assignments {
 			for host, count := range assignment.Hosts {
-				if on := byHostname[host]; on != nil {
+				if on := b.fleet.byHostname[host]; on != nil {
 					b.promise(on, e.podSets[i], count-podsOn(on, e.key(), assignment.Name))
 				}
 			}

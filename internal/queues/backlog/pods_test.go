@@ -38,6 +38,9 @@ func starts(s *queuestest.Scene) (described []string) {
 	for _, key := range b.SendBack {
 		described = append(described, "send back "+key)
 	}
+	for _, key := range b.Repack {
+		described = append(described, "repack "+key)
+	}
 	return described
 }
 
