@@ -70,7 +70,7 @@ func testRacks(f rig) {
 // The manager's outage stands for the moment in which Kueue has not yet seen a job end.
 func testRepack(f rig) {
 	f.Configure(inRacks, fleet.Entry("q", teamA, fleet.ByType(48, 0)))
-	inFirstRack := f.Start(teamA, 2, 8).IsIn("rack-1")
+	inFirstRack := f.Start(teamA, 1, 8).IsIn("rack-1")
 	f.Start(teamA, 2, 8).IsIn("rack-2")
 	filler := f.Start(teamA, 1, 8)
 	j := f.Queue(teamA, 2, 8)
