@@ -68,7 +68,12 @@ func (c CheckState) IsPending() bool { return c.State == "Pending" }
 
 // HasPendingCheck reports whether it has quota, and has not passed the check. One that was admitted before its queue had the check runs all the same.
 func (w *Workload) HasPendingCheck(name string) bool {
-	return w.HoldsQuota() && slices.ContainsFunc(w.Status.AdmissionChecks, func(c CheckState) bool { return c.Name == name && c.IsPending() })
+	return w.HoldsQuota() && w.pendingCheck(name) >= 0
+}
+
+// pendingCheck returns its index, or -1.
+func (w *Workload) pendingCheck(name string) int {
+	return slices.IndexFunc(w.Status.AdmissionChecks, func(c CheckState) bool { return c.Name == name && c.IsPending() })
 }
 
 // IsAdmitted reports whether Kueue lets its job run.
@@ -78,7 +83,7 @@ func (w *Workload) IsAdmitted() bool {
 
 // PassCheck lets Kueue start the job. It fails with a conflict if the Workload has lost its quota, or its spec has changed.
 func (w *Workload) PassCheck(ctx context.Context, client *kube.Client, name string, now time.Time) error {
-	path := fmt.Sprint("/status/admissionChecks/", slices.Index(w.Status.AdmissionChecks, CheckState{name, "Pending"}))
+	path := fmt.Sprint("/status/admissionChecks/", w.pendingCheck(name))
 	return client.PatchStatus(ctx, WorkloadKind.Ref(w.Namespace, w.Name), []kube.PatchOp{
 		kube.Expect("/metadata/uid", w.UID),
 		kube.Expect("/metadata/generation", w.Generation),

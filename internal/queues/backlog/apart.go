@@ -81,24 +81,14 @@ func (b *Backlog) unusedBookings(resource string) map[*node]int64 {
 		if e == nil || !e.runs() || !e.hasScheduled(pods) {
 			continue
 		}
-		for i, assignment := range e.assignments {
-			for host, count := range assignment.Hosts {
-				if on := b.fleet.byHostname[host]; on != nil {
-					unused[on] += max(count-podsOn(on, key, assignment.Name), 0) * e.podSets[i].requests[resource]
-				}
-			}
-		}
+		b.eachVacancy(e, func(on *node, p *podSet, missing int64) { unused[on] += missing * p.requests[resource] })
 	}
 	return unused
 }
 
 // hasScheduled reports whether those are all its pods, and each has a node.
 func (e *entry) hasScheduled(pods []*queues.Pod) bool {
-	var wanted int64
-	for _, p := range e.podSets {
-		wanted += p.count
-	}
-	return int64(len(pods)) >= wanted && !slices.ContainsFunc(pods, func(pod *queues.Pod) bool { return pod.Node == "" })
+	return int64(len(pods)) >= podCount(e.podSets) && !slices.ContainsFunc(pods, func(pod *queues.Pod) bool { return pod.Node == "" })
 }
 
 // rackOf names a node's domain at the last level above the nodes. Two zones may each have a rack of one name.

@@ -73,11 +73,20 @@ func (b *Backlog) findPromised() {
 		if !e.runs() {
 			break
 		}
-		for i, assignment := range e.assignments {
-			for host, count := range assignment.Hosts {
-				if on := b.fleet.byHostname[host]; on != nil {
-					b.promise(on, e.podSets[i], count-podsOn(on, e.key(), assignment.Name))
-				}
+		b.eachVacancy(e, b.promise)
+	}
+}
+
+// eachVacancy visits the nodes on which Kueue has booked more of a job's pods than are there.
+func (b *Backlog) eachVacancy(e *entry, visit func(on *node, p *podSet, pods int64)) {
+	for i, assignment := range e.assignments {
+		for host, count := range assignment.Hosts {
+			on := b.fleet.byHostname[host]
+			if on == nil {
+				continue
+			}
+			if missing := count - podsOn(on, e.key(), assignment.Name); missing > 0 {
+				visit(on, e.podSets[i], missing)
 			}
 		}
 	}
@@ -95,9 +104,7 @@ func podsOn(on *node, workload, podSet string) (count int64) {
 
 func (b *Backlog) promise(on *node, p *podSet, pods int64) {
 	for resource, amount := range p.requests {
-		if pods > 0 {
-			b.promised[on] = append(b.promised[on], queues.Amount{Resource: resource, Units: amount * pods})
-		}
+		b.promised[on] = append(b.promised[on], queues.Amount{Resource: resource, Units: amount * pods})
 	}
 }
 

@@ -61,10 +61,7 @@ func (b *Backlog) isPackedAsOne(e *entry) bool {
 
 // fitsOneRack takes each pod of a need for its largest.
 func (b *Backlog) fitsOneRack(n *need, gpuType string, offers func(*node) int64) bool {
-	var pods int64
-	for _, p := range n.podSets {
-		pods += p.count
-	}
+	pods := podCount(n.podSets)
 	room := map[string]int64{}
 	return slices.ContainsFunc(b.fleet.nodesFor(n.podSets[0], gpuType), func(on *node) bool {
 		rack := b.rackOf(on)

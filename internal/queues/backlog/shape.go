@@ -40,6 +40,13 @@ type podSet struct {
 	unbooked resources.Amounts
 }
 
+func podCount(podSets []*podSet) (pods int64) {
+	for _, p := range podSets {
+		pods += p.count
+	}
+	return pods
+}
+
 // A need is a job's of one resource, in Kueue's units. Pod sets that select different types have one each.
 type need struct {
 	resource, selected string
