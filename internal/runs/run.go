@@ -130,6 +130,8 @@ type Rank struct {
 	PodUID    types.UID `json:"podUID,omitempty"`
 	Node      string    `json:"node,omitempty"`
 	Container string    `json:"container,omitempty"`
+	// BatchJobUID is set if the pod's batch Job fails with it.
+	BatchJobUID types.UID `json:"batchJobUID,omitempty"`
 	// Restarts are those of the container before that.
 	Restarts  int32  `json:"restarts,omitempty"`
 	ExitCode  int32  `json:"exitCode,omitempty"`

@@ -89,6 +89,7 @@ spec:
                         properties:
                           pod: *text
                           podUID: *text
+                          batchJobUID: *text
                           node: *text
                           container: *text
                           restarts: *whole

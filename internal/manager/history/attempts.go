@@ -2,10 +2,12 @@ package history
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/training-operator/internal/jobs"
@@ -114,7 +116,7 @@ func (s scene) isReplacement(p *pod, last *runs.Attempt, fresh []ending) bool {
 	created := p.CreationTimestamp.Time
 	hasFreshEnd := slices.ContainsFunc(fresh, func(e ending) bool { return e.pod == p })
 	switch {
-	case created.Before(last.End) || last.Rank != nil && last.Rank.PodUID == p.UID:
+	case created.Before(last.End) || last.Rank != nil && last.Rank.PodUID == p.UID || p.isPeerOfCrashed(last):
 		return false
 	case !p.isLive() && !hasFreshEnd && p.Status.Phase != corev1.PodSucceeded:
 		return false
@@ -138,6 +140,9 @@ func hasRestarted(p *pod, c corev1.ContainerStatus, last *runs.Attempt) bool {
 
 // endOf returns the first thing that has ended an attempt, if anything has.
 func (s scene) endOf(current *runs.Attempt, fresh []ending) (end ending, ends bool) {
+	if end.End, ends = s.missedLoss(current); ends {
+		return end, true
+	}
 	// A lost node may come back, with its pods as they were.
 	isOnlyLost := func(e ending) bool { return e.Cause == explain.NodeLost && e.pod.isLive() }
 	if slices.ContainsFunc(fresh, func(e ending) bool { return !isOnlyLost(e) }) && !s.missedEnd(current) {
@@ -176,6 +181,26 @@ func (s scene) missedEnd(current *runs.Attempt) bool {
 	return !s.unseenEnd.IsZero() && !slices.ContainsFunc(s.pods, func(p *pod) bool { return p.Spec.NodeName != "" && !p.scheduled().After(current.Start) })
 }
 
+// missedLoss finds a node of the attempt that is unreachable, and whose pods have gone unseen since.
+func (s scene) missedLoss(current *runs.Attempt) (end explain.End, found bool) {
+	if s.unseenEnd.IsZero() || s.job == nil || s.job.Finished() || s.job.MinPods > 0 {
+		return end, false
+	}
+	for _, node := range current.Nodes {
+		since, isLost := s.nodes.Unreachable[node]
+		if !isLost || s.count(func(p *pod) bool { return p.Spec.NodeName == node }) > 0 {
+			continue
+		}
+		wasReplaced := s.count(func(p *pod) bool { return p.CreationTimestamp.Equal(&metav1.Time{Time: s.unseenEnd}) }) > 0
+		if (wasReplaced || s.job.Suspended) && s.unseenEnd.Before(since) {
+			continue
+		}
+		summary := fmt.Sprintf("A pod was lost with node %s, which is no fault of the job.", node)
+		return explain.End{Cause: explain.NodeLost, Summary: summary, At: runs.Second(runs.Later(s.unseenEnd, since))}, true
+	}
+	return end, false
+}
+
 func (s scene) close(current *runs.Attempt, end ending) {
 	current.End = runs.Later(end.At, current.Start)
 	current.Reason = string(end.Cause)
@@ -184,6 +209,7 @@ func (s scene) close(current *runs.Attempt, end ending) {
 		return
 	}
 	current.Rank = &runs.Rank{Pod: end.pod.Name, PodUID: end.pod.UID, Node: end.pod.Spec.NodeName, Container: end.Container, Restarts: end.Restarts, ExitCode: end.ExitCode}
+	current.Rank.BatchJobUID = end.pod.batchJob()
 	if end.Container != "" {
 		current.Rank.LastLines = s.log(end).lines
 	}

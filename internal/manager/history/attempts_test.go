@@ -16,6 +16,7 @@ import (
 	"example.com/training-operator/internal/jobs/explain"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/runs"
+	"example.com/training-operator/internal/runtimes"
 )
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -278,4 +279,71 @@ func TestARankThatStartsLateIsOfTheSameAttempt(t *testing.T) {
 	late.container().State.Running.StartedAt = at(4)
 	late.exit(9, 1)
 	p.look(10, "0-2 crash early 3 on n1,n2")
+}
+
+// of makes it a pod of a batch Job that fails with any of its pods.
+func (p *pod) of(batchJob types.UID) *pod {
+	p.Labels = map[string]string{runtimes.RestartsWholeLabel: "true"}
+	p.OwnerReferences = []metav1.OwnerReference{{Kind: "Job", UID: batchJob, Controller: new(true)}}
+	return p
+}
+
+// The pods' times have only whole seconds, and a rank can crash before its peers exist.
+func TestThePeersOfARankThatCrashesAtOnce(t *testing.T) {
+	for name, stop := range map[string]func(*pod, int){
+		"deleted": func(peer *pod, second int) { peer.delete(second).exit(second, 1) },
+		"crashed": func(peer *pod, second int) { peer.exit(second, 1) },
+	} {
+		for crash := range 2 {
+			for created := range 3 {
+				for _, restart := range []int{3, 4, 300} {
+					t.Run(fmt.Sprint(name, " ", crash, " ", created, " ", restart), func(t *testing.T) {
+						p := newPlay(t)
+						p.start(0, "a", "n1").of("first").exit(crash, 3)
+						stop(p.start(created, "b", "n1").of("first"), 3)
+						first := fmt.Sprintf("0-%d crash a 3 on n1", crash)
+						p.look(3, first)
+						p.pods = p.pods[1:]
+						c := p.start(restart, "c", "n2").of("second")
+						p.start(restart, "d", "n2").of("second")
+						p.look(restart+4, first, fmt.Sprint(restart, "- on n2"))
+						c.exit(restart+5, 3)
+						p.look(restart+5, first, fmt.Sprintf("%d-%d crash c 3 on n2", restart, restart+5))
+					})
+				}
+			}
+		}
+	}
+}
+
+func TestABatchJobThatRetriesStartsAnAttempt(t *testing.T) {
+	p := newPlay(t)
+	p.start(0, "a", "n1").of("only").exit(5, 3)
+	p.look(6, "0-5 crash a 3 on n1")
+	p.start(15, "b", "n1").of("only")
+	p.look(16, "0-5 crash a 3 on n1", "15- on n1")
+}
+
+func TestANodeWhosePodWentDuringAnOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		lost, survivors int
+		want            []string
+	}{
+		"all pods are replaced":        {200, 0, []string{"0-300 node-lost on n1,n2", "300- on n3"}},
+		"one pod is replaced":          {200, 1, []string{"0-300 node-lost on n1,n2", "300- on n1,n3"}},
+		"the job had left it by then":  {400, 0, []string{"0-300 unknown on n1,n2", "300- on n3"}},
+		"the lost pod is still listed": {200, 2, []string{"0- on n1,n2,n3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlay(t)
+			p.start(0, "a", "n1")
+			p.start(0, "b", "n2")
+			p.look(1, "0- on n1,n2")
+			p.nodes.Unreachable["n2"] = at(c.lost).Time
+			p.pods = p.pods[:c.survivors]
+			p.start(300, "c", "n3")
+			p.unseenEnd = p.guessEnd(&runs.Run{Status: runs.Status{Attempts: p.attempts}}, at(100).Time)
+			p.look(900, c.want...)
+		})
+	}
 }

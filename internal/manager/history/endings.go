@@ -119,7 +119,8 @@ func (e ending) precedes(last *runs.Attempt) bool {
 	if running := kube.Container(*e.pod.Pod, e.Container).State.Running; running != nil && !e.isExit() && e.Restarts > 0 {
 		began = runs.Later(began, running.StartedAt.Time)
 	}
-	return !e.At.After(last.End) || mayBeEffect && began.Before(last.End) && e.At.Sub(last.End) < aftermath
+	wasPart := began.Before(last.End) || e.Restarts == 0 && e.pod.isPeerOfCrashed(last)
+	return !e.At.After(last.End) || mayBeEffect && wasPart && e.At.Sub(last.End) < aftermath
 }
 
 // isBetween reports whether it came while no attempt was under way. The time at which a node was lost is only a guess.

@@ -21,6 +21,7 @@ import (
 	"example.com/training-operator/internal/manager/steering"
 	"example.com/training-operator/internal/manager/store"
 	"example.com/training-operator/internal/queues"
+	"example.com/training-operator/internal/runs"
 	"example.com/training-operator/internal/runs/suspects"
 )
 
@@ -294,10 +295,17 @@ func (r *recorder) noteNode(name string) (changed bool) {
 }
 
 // nodesOf goes by the cache for a job's own nodes, and by noteNode for the others.
-func (r *recorder) nodesOf(pods []*pod) *kube.Nodes {
-	nodes := &kube.Nodes{Unreachable: map[string]time.Time{}}
+func (r *recorder) nodesOf(pods []*pod, attempts []runs.Attempt) *kube.Nodes {
+	var names []string
 	for _, p := range pods {
-		if node := r.env.Nodes.Get(p.Spec.NodeName); node != nil && !node.UnreachableSince.IsZero() {
+		names = append(names, p.Spec.NodeName)
+	}
+	if count := len(attempts); count > 0 && !attempts[count-1].Ended() {
+		names = append(names, attempts[count-1].Nodes...)
+	}
+	nodes := &kube.Nodes{Unreachable: map[string]time.Time{}}
+	for _, name := range names {
+		if node := r.env.Nodes.Get(name); node != nil && !node.UnreachableSince.IsZero() {
 			nodes.Unreachable[node.Name] = node.UnreachableSince
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/gpu"
 	"example.com/training-operator/internal/jobs"
@@ -143,6 +144,27 @@ func (p *pod) belongsTo(j runs.Job, successor *job) bool {
 	}
 	created := p.CreationTimestamp.Time
 	return !created.Before(j.Submitted) && (successor == nil || created.Before(successor.Created))
+}
+
+// batchJob is empty unless the pod is of one that fails with any of its pods.
+func (p *pod) batchJob() types.UID {
+	if owner := metav1.GetControllerOf(p.Pod); owner != nil && p.Labels[runtimes.RestartsWholeLabel] != "" {
+		return owner.UID
+	}
+	return ""
+}
+
+// jobBackoff is the least that a batch Job waits before it replaces a failed pod, if a runtime lets it.
+const jobBackoff = 10 * time.Second
+
+// isPeerOfCrashed reports whether it began with the rank whose crash has ended an attempt.
+// Times alone cannot tell: they are whole seconds, and a rank can crash before its peers exist.
+func (p *pod) isPeerOfCrashed(last *runs.Attempt) bool {
+	rank := last.Rank
+	if rank == nil || rank.ExitCode == 0 || rank.BatchJobUID == "" {
+		return false
+	}
+	return p.batchJob() == rank.BatchJobUID && p.CreationTimestamp.Sub(last.End) < jobBackoff
 }
 
 // scheduled is zero for a pod without a node.

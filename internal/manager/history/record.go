@@ -181,7 +181,7 @@ func (r *recorder) load(ctx context.Context, stored *storedRun) (*runs.Run, erro
 func (r *recorder) sceneOf(ctx context.Context, run *runs.Run, j, successor *job, pods []*pod) scene {
 	s := scene{job: j, now: r.env.Clock.Now()}
 	s.pods = slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !p.belongsTo(run.Spec, successor) })
-	s.nodes = r.nodesOf(s.pods)
+	s.nodes = r.nodesOf(s.pods, run.Status.Attempts)
 	s.stop = func(p *pod) (explain.End, bool) { return r.stopOf(j, p) }
 	s.log = func(e ending) tail { return r.logs.read(ctx, e) }
 	r.mu.Lock()
