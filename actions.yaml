@@ -15,8 +15,7 @@ diff:
       properties: {}
       description: >-
         A value for the option `queues`. Shows instead which waiting jobs could
-        then start, which never could, and which running ones would be on
-        borrowed quota.
+        then start, which never could, and which running ones could be stopped.
   additionalProperties: false
 reconcile:
   description: >-

@@ -240,5 +240,6 @@ func (w *Workload) Protect(why string) Change {
 
 // RequeueCommand has Kueue queue a job afresh. The new Workload has the same name, which kubectl would wait on for ever.
 func RequeueCommand(namespace, workload string) string {
-	return fmt.Sprintf("kubectl -n %s delete workload %s --wait=false", namespace, workload)
+	// Kubernetes has a Workload of its own, which kubectl prefers.
+	return fmt.Sprintf("kubectl -n %s delete workload.kueue.x-k8s.io %s --wait=false", namespace, workload)
 }

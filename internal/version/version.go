@@ -2,7 +2,7 @@
 package version
 
 // Number is the release. CHANGELOG.md must have a section for it.
-const Number = "0.1.0"
+const Number = "0.2.0"
 
 // commit is set by the linker, when the charm is packed.
 var commit string

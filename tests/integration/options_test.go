@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/tests/harness"
 )
@@ -101,6 +102,19 @@ func TestOptions(t *testing.T) {
 		}
 		w.Reset("gang-scheduler")
 		require.NotContains(t, w.K("get", "configmap", w.Operator().Files(), "-o=jsonpath={.data}"), "gang")
+	})
+
+	run("a workload-aware gate names what the cluster lacks", func(t *testing.T, w world) {
+		w.NeedKubernetes(components.Builtin().Component("trainer").MinKubernetes, "Trainer")
+		lacks := "needs Kubernetes 1.37"
+		if w.Minor >= 37 {
+			lacks = "needs the API scheduling.k8s.io/v1beta1"
+		}
+		for _, gate := range []string{"TrainJobWorkloadAwareScheduling", "JobSetWorkloadAwareSchedulingAPI"} {
+			require.Empty(t, w.Writes(func() { w.Set("job-kinds=trainjob", "feature-gates="+gate) }))
+			w.Status("blocked", gate+" "+lacks)
+		}
+		w.Reset("job-kinds", "feature-gates")
 	})
 
 	run("what an option names must exist", func(t *testing.T, w world) {

@@ -78,7 +78,7 @@ func testReasons(f rig) {
 	borrowing.WaitsFor("held", "Queue borrower is on hold")
 	owner.Remove()
 	f.Configure("", entries("max-time: 2s")...)
-	require.Contains(f.T, borrowing.WaitsFor("time-limit", "has used up its time").Get("remedy"), "delete workload")
+	require.Contains(f.T, borrowing.WaitsFor("time-limit", "has used up its time").Get("remedy"), "delete workload.kueue.x-k8s.io ")
 }
 
 func testRoom(f rig) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -177,6 +178,12 @@ func (c *Cluster) argsOf(component string) []string {
 	if component == apiServer {
 		// It would take a watch from version 0, such as KWOK's or a hook's of its pods, for a streamed list, and refuse it: this etcd is too old for those.
 		args = append(args, "--feature-gates=WatchList=false")
+	}
+	if c.HasWorkloadAPI && slices.Contains([]string{apiServer, "kube-controller-manager", "kube-scheduler"}, component) {
+		args = append(args, "--feature-gates=GenericWorkload=true")
+	}
+	if c.HasWorkloadAPI && component == apiServer {
+		args = append(args, "--runtime-config=scheduling.k8s.io/v1beta1=true")
 	}
 	if component == apiServer && c.NoKubelet {
 		// Without kube-proxy, it must call a webhook at its pod's address.

@@ -36,6 +36,8 @@ const (
 	NeedNodes
 	// NeedReleases packs the earlier releases, for tests of a refresh.
 	NeedReleases
+	// NeedWorkloadAPI turns on workload-aware scheduling, from Kubernetes 1.37 on.
+	NeedWorkloadAPI
 	// WithoutKubelet boots no real node. With NeedNodes, pods still run on simulated ones, and all their addresses are the sandbox's own.
 	WithoutKubelet
 	// WithoutCharm skips packing, for tests that do not deploy the charm.
@@ -75,6 +77,8 @@ type Installation struct {
 	Releases      map[string]string
 	NoKubelet     bool
 	IsOnlyCluster bool
+	// HasWorkloadAPI is set if NeedWorkloadAPI could be met.
+	HasWorkloadAPI bool
 }
 
 type installer struct {
@@ -124,6 +128,7 @@ func Setup(ctx context.Context, progress io.Writer, needs ...Need) (*Installatio
 	}
 	in.NoKubelet = slices.Contains(needs, WithoutKubelet)
 	in.IsOnlyCluster = slices.Contains(needs, OnlyCluster)
+	in.HasWorkloadAPI = slices.Contains(needs, NeedWorkloadAPI) && in.Minor >= 37
 	if !slices.Contains(needs, WithoutCharm) {
 		if err := in.pack(ctx); err != nil {
 			return nil, err

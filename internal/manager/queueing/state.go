@@ -2,9 +2,11 @@
 package queueing
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -70,6 +72,8 @@ type view struct {
 	due      time.Time
 	// workloads are those that the turns are about.
 	workloads map[string]*queues.Workload
+	// arrived are those that Arrive has let in since.
+	arrived map[string]*queues.Workload
 	// settled is set if every pending Workload has its share of the rationed quotas.
 	settled bool
 	// stale is when a change of jobs is worth another.
@@ -274,7 +278,7 @@ func (s *State) rebuild() {
 	began := time.Now()
 	s.jobsChanged.Store(false)
 	s.queuesChanged.Store(false)
-	v := &view{settings: s.settings(), workloads: map[string]*queues.Workload{}}
+	v := &view{settings: s.settings(), workloads: map[string]*queues.Workload{}, arrived: map[string]*queues.Workload{}}
 	source := backlog.Source{Owns: s.env.App.Owns, Now: s.env.Clock.Now(), HasDevices: s.hasDevices}
 	if v.settings.Queues != nil {
 		source.Spec = v.settings.Queues.Spec
@@ -342,12 +346,20 @@ func (s *State) Arrive(w *queues.Workload) (setAside string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.recent()
+	// Kueue repeats a create until its cache has the Workload.
+	if earlier := cmp.Or(v.arrived[w.Key()], s.arrivals[w.Key()]); earlier != nil && reflect.DeepEqual(earlier.Spec, w.Spec) {
+		return ""
+	}
 	w.CreationTimestamp = metav1.NewTime(s.env.Clock.Now())
 	setAside = v.Arrive(w, v.settled && s.env.Leads())
-	if setAside == "" && v.Rations(w) {
+	if setAside != "" {
+		return setAside
+	}
+	v.arrived[w.Key()] = w
+	if v.Rations(w) {
 		s.arrivals[w.Key()] = w
 	}
-	return setAside
+	return ""
 }
 
 // governs returns the entry of the option that a Workload belongs to, and whether it is in any of the charm's queues.

@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedFrameworks, sandbox.NeedQueues)
+	sandbox.Main(m, sandbox.NeedTrainer, sandbox.NeedFrameworks, sandbox.NeedQueues, sandbox.NeedWorkloadAPI)
 }
 
 var allKinds = append(slices.Clone(harness.V1Kinds), "trainjob")
@@ -47,6 +47,10 @@ func TestJobs(t *testing.T) {
 	w.Part("first-crash", testFirstCrash)
 	w.Part("pytorchjob-restarts", testPyTorchJobRestarts)
 	w.Part("deadline", testDeadline)
+	// Elsewhere the gates are refused, which TestOptions shows.
+	if w.HasWorkloadAPI {
+		w.Part("gangs", testGangs)
+	}
 
 	w.Part("draining", testDraining)
 	// This one leaves other options.
