@@ -13,8 +13,14 @@ import (
 	"example.com/training-operator/tests/harness"
 )
 
-// gates are all that Kubernetes 1.34 allows, so every step runs with them.
-const gates = "TrainJobStatus,TrainJobDynamicResourceAllocation,OptimizationJob,ElasticJobSet,ExecutionAttemptsTracking,InPlaceRestart,JobSetActiveDeadlineSeconds,RestartJob"
+// gates are all that the cluster allows without a setting, so every step runs with them.
+func gates(w *harness.World) string {
+	all := "TrainJobStatus,OptimizationJob,ElasticJobSet,ExecutionAttemptsTracking,InPlaceRestart,JobSetActiveDeadlineSeconds,RestartJob"
+	if w.Minor >= 34 {
+		all += ",TrainJobDynamicResourceAllocation"
+	}
+	return all
+}
 
 // reportProgress does from outside, with what Trainer gave the pod, what a training script does.
 func reportProgress(w *harness.World) {

@@ -27,7 +27,7 @@ func TestQueues(t *testing.T) {
 	w.Load(sandbox.ImageKueue, sandbox.ImageAppWrapper)
 	w.Namespace(teamA)
 	w.PutCRD("security.istio.io", "v1", "AuthorizationPolicy", "authorizationpolicies")
-	w.Deploy(harness.AppName, allKinds, "watcher=false", "feature-gates="+gates, "tolerations=[{key: training, operator: Exists}]")
+	w.Deploy(harness.AppName, allKinds, "watcher=false", "feature-gates="+gates(w), "tolerations=[{key: training, operator: Exists}]")
 	w.OK(w.Relate("service-mesh", "beacon").SetRemoteAppData(w.Ctx, standin.Bag{"labels": `{"istio.io/dataplane-mode": "ambient"}`}))
 	w.Active("AppWrapper")
 
