@@ -250,7 +250,7 @@ func (f rig) restart() {
 	f.setDown(false)
 }
 
-// awaitManager goes by the Lease, and by whether its webhook answers.
+// awaitManager goes by the Lease, by whether its webhook answers, and by whether it keeps the runs.
 func (f rig) awaitManager(up bool) {
 	f.T.Helper()
 	in := components.App{Name: f.App.Name, Model: f.Model.Name}.Instance(components.Builtin().Component(components.ManagerID))
@@ -260,8 +260,18 @@ func (f rig) awaitManager(up bool) {
 		lease := harness.Must(f.Client(kube.Lease, in.Model).Get(f.Ctx, in.LeaseName, metav1.GetOptions{}))
 		leads := kube.Field[string](lease.Object, "spec", "holderIdentity") != ""
 		err := client.TryCreate(f.Ctx, kube.ConfigMap, in.Model, probe)
-		return harness.Want(leads == up && (err == nil) == up, leads, err)
+		return harness.Want(leads == up && (err == nil) == up && keepsRuns() == up, leads, err, keepsRuns())
 	})
+}
+
+// keepsRuns is false while a new leader still lists the pods, and so misses one that comes and goes.
+func keepsRuns() bool {
+	for _, family := range harness.Must(metrics.Registry.Gather()) {
+		if family.GetName() == "training_manager_history_bytes" {
+			return true
+		}
+	}
+	return false
 }
 
 // says runs a hook until the status has the text.
