@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/training-operator/internal/jobs"
@@ -191,7 +190,7 @@ func (s scene) missedLoss(current *runs.Attempt) (end explain.End, found bool) {
 		if !isLost || s.count(func(p *pod) bool { return p.Spec.NodeName == node }) > 0 {
 			continue
 		}
-		wasReplaced := s.count(func(p *pod) bool { return p.CreationTimestamp.Equal(&metav1.Time{Time: s.unseenEnd}) }) > 0
+		wasReplaced := s.count(func(p *pod) bool { return s.unseenEnd.Equal(p.CreationTimestamp.Time) }) > 0
 		if (wasReplaced || s.job.Suspended) && s.unseenEnd.Before(since) {
 			continue
 		}
