@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.com/training-operator/internal/components"
 	"example.com/training-operator/internal/condition"
 	"example.com/training-operator/internal/kube"
@@ -34,7 +36,7 @@ func (p *Plan) OutsideSourceOf(c *Component) string {
 func (p *planner) planCertificates(c *Component) bool {
 	state := pki.State{Names: c.CertificateNames(), Stored: c.Store, Bundles: p.snap.Bundles(c.Instance), InUse: certificatesInUse(c), Now: p.now}
 	source := p.OutsideSourceOf(c)
-	goal := pki.Goal{Retire: p.desired.Retire, HoldOutside: source != "", BundleComment: p.nextBundleComment(c)}
+	goal := pki.Goal{Retire: p.retiring(), HoldOutside: source != "", BundleComment: p.nextBundleComment(c)}
 	before := len(p.Conditions)
 	offered, err := p.outsideCertificate(c, state, &goal)
 	found := condition.Condition{Component: c.Instance, Issuer: source}
@@ -61,6 +63,30 @@ func (p *planner) planCertificates(c *Component) bool {
 	case source != "" && goal.Outside == nil && !step.Outside && len(p.Conditions) == before:
 		found.Reason = condition.CertificatePending
 		p.report(found)
+	}
+	return true
+}
+
+// retiring returns the fingerprints of the certificates to replace ahead of time.
+func (p *planner) retiring() []string {
+	return sets.List(sets.New(p.stored.Retire...).Insert(p.desired.Retire...))
+}
+
+// isRetired reports whether every component is known to be without a certificate.
+func (p *planner) isRetired(fingerprint string) bool {
+	for _, c := range p.Components {
+		if c.ExternalOwner != nil {
+			continue
+		}
+		if c.Controller == nil {
+			return false
+		}
+		own := c.Store.Own()
+		for _, cert := range pki.Parse(slices.Concat(own.Cert, own.CA)) {
+			if pki.Fingerprint(cert) == fingerprint {
+				return false
+			}
+		}
 	}
 	return true
 }

@@ -24,13 +24,27 @@ var (
 
 func (c *cluster) store() pki.Store { return decode[corev1.Secret](c.t, c.objects[secret]).Data }
 
+func TestARotationThatIsCutOffAtItsFirstWriteIsFinished(t *testing.T) {
+	c := installed(t, nil)
+	old := pki.Parse(c.store().Bundle())[0]
+	c.desired.Retire = []string{pki.Fingerprint(old)}
+	cut := c.plan()
+	cut.Steps = cut.Steps[:1]
+	c.take(cut)
+	require.Len(t, pki.Parse(c.store().Bundle()), 1)
+
+	c.desired.Retire = nil
+	c.settle()
+	require.NotContains(t, pki.Parse(c.store().Bundle()), old)
+}
+
 func TestEachStepOfARotation(t *testing.T) {
 	c := installed(t, nil)
 	old, oldPod := pki.Parse(c.store().Bundle())[0], c.running["operator"].Pods[0]
 	c.desired.Retire = []string{pki.Fingerprint(old)}
 
 	announce := c.plan()
-	require.Equal(t, newBundle, steps(announce))
+	require.Equal(t, append([]string{"updated Secret charm-state"}, newBundle...), steps(announce))
 	c.take(announce)
 	require.Len(t, pki.Parse(c.store().Bundle()), 2)
 	require.NoError(t, c.store().Own().Leaf().CheckSignatureFrom(old))
@@ -46,6 +60,9 @@ func TestEachStepOfARotation(t *testing.T) {
 	w := c.running["operator"]
 	oldPod.DeletionTimestamp = &metav1.Time{}
 	w.Running, w.Draining = append(w.Running, oldPod), map[string]time.Time{oldPod.Name: c.now}
+	forget := c.plan()
+	require.Equal(t, []string{"updated Secret charm-state"}, steps(forget))
+	c.take(forget)
 	require.Empty(t, steps(c.plan()))
 	require.Equal(t, found{condition.RollingOut}, reasons(c.plan().Waiting))
 

@@ -31,6 +31,8 @@ type state struct {
 	Finished []string `json:"finished,omitempty"`
 	// Departed lists the disabled components that have left no finalizer and no queued job.
 	Departed []string `json:"departed,omitempty"`
+	// Retire has the fingerprints of the certificates that an action has yet to replace. It may be cut off between two components.
+	Retire []string `json:"retire,omitempty"`
 }
 
 // readState treats what it cannot read as absent: all of it is found out again.
@@ -92,6 +94,7 @@ func (p *planner) planState() {
 			p.state.Verified[c.ID] = holder
 		}
 	}
+	p.state.Retire = slices.DeleteFunc(p.retiring(), p.isRetired)
 	data, err := json.Marshal(p.state)
 	if err != nil {
 		p.report(condition.Failure(err))
