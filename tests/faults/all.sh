@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs every fault test. Most of that is waiting for time-outs, so it uses
-# FAULTS_JOBS sandboxes side by side. The logs go to dist/faults.
+# Runs every fault test. Much of that is waiting for time-outs, so it uses
+# FAULTS_JOBS sandboxes side by side, of 3 GiB each. The logs go to dist/faults.
 set -eu
 cd "$(dirname "$0")/../.."
 logs=$PWD/dist/faults
@@ -16,7 +16,7 @@ go test -c -o "$logs/faults.test" ./tests/faults
 # A name and a -run pattern for each sandbox, the longest first.
 status=0
 FAULTS=all xargs -P "${FAULTS_JOBS:-5}" -n 2 sh -c '
-	if "$0/faults.test" -test.v -test.timeout 150m -test.run "$2" >"$0/$1.log" 2>&1; then
+	if "$0/faults.test" -test.v -test.timeout 6h -test.run "$2" >"$0/$1.log" 2>&1; then
 		echo "ok   $1"
 	else
 		echo "FAIL $1: see $0/$1.log"

@@ -1,8 +1,10 @@
 package faults_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -72,9 +74,9 @@ func (in *injector) decide(id request, body []byte, hook int) (request, fault) {
 	defer in.mu.Unlock()
 	if !id.writes() {
 		in.sent[id] = true
-	} else if before := in.landed[id]; before.body == sha256.Sum256(body) || before.nth > 0 && strings.Contains(id.path, "/charm-probe") {
-		// A retry after a lost reply is the same write. So is deleting the test
-		// job, which each attempt at a proof makes anew.
+	} else if before := in.landed[id]; before.body == sha256.Sum256(body) || before.nth > 0 && isOfProbe(id, body) {
+		// A retry after a lost reply is the same write. So is creating or deleting
+		// the test job, which each attempt at a proof makes under a new name.
 		id.nth = before.nth
 	} else {
 		id.nth = before.nth + 1
@@ -86,6 +88,10 @@ func (in *injector) decide(id request, body []byte, hook int) (request, fault) {
 		return id, fault{}
 	}
 	return id, in.choose(id, hook)
+}
+
+func isOfProbe(id request, body []byte) bool {
+	return strings.Contains(id.path, "/charm-probe") || id.verb == http.MethodPost && bytes.Contains(body, []byte("charm-probe"))
 }
 
 func (in *injector) choose(id request, hook int) fault {
