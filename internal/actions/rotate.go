@@ -30,14 +30,7 @@ func rotateCertificates(ctx context.Context, s *hook.Session) (r rotated, err er
 	}
 	var retire []string
 	for _, c := range view.Running() {
-		own := c.Store.Own()
-		certs := pki.Parse(own.Cert)
-		if params.CA {
-			certs = append(certs, pki.Parse(own.CA)...)
-		}
-		for _, cert := range certs {
-			retire = append(retire, pki.Fingerprint(cert))
-		}
+		retire = append(retire, c.Store.Own().Fingerprints(params.CA)...)
 	}
 
 	s.Juju.Progress(ctx, "issuing certificates")

@@ -25,6 +25,19 @@ func (c Chain) Leaf() *x509.Certificate {
 	return nil
 }
 
+// Fingerprints returns those of the serving certificate and its intermediates, and with withCA those of the CAs too.
+func (c Chain) Fingerprints(withCA bool) []string {
+	certs := Parse(c.Cert)
+	if withCA {
+		certs = append(certs, Parse(c.CA)...)
+	}
+	var fingerprints []string
+	for _, cert := range certs {
+		fingerprints = append(fingerprints, Fingerprint(cert))
+	}
+	return fingerprints
+}
+
 // Check says why the chain cannot serve dnsName now. Its errors hold no key material.
 func (c Chain) Check(dnsName string, now time.Time) error {
 	certs := Parse(c.Cert)

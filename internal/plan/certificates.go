@@ -78,14 +78,8 @@ func (p *planner) isRetired(fingerprint string) bool {
 		if c.ExternalOwner != nil {
 			continue
 		}
-		if c.Controller == nil {
+		if c.Controller == nil || slices.Contains(c.Store.Own().Fingerprints(true), fingerprint) {
 			return false
-		}
-		own := c.Store.Own()
-		for _, cert := range pki.Parse(slices.Concat(own.Cert, own.CA)) {
-			if pki.Fingerprint(cert) == fingerprint {
-				return false
-			}
 		}
 	}
 	return true

@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"example.com/training-operator/internal/jobs/explain"
 	"example.com/training-operator/internal/kube"
 	"example.com/training-operator/internal/manager/recovery"
 	"example.com/training-operator/internal/runs"
-	"example.com/training-operator/internal/runtimes"
 )
 
 // This file helps the restarts of a TrainJob as a whole.
@@ -29,15 +27,12 @@ func (r *recorder) hurryRestart(ctx context.Context, j *job, pods []*pod) error 
 	if !j.Kind.JobSet || j.Suspended || j.Finished() || restarts == nil || restarts.Counted >= restarts.Max {
 		return nil
 	}
-	i := slices.IndexFunc(pods, func(p *pod) bool {
-		return p.hasCrashed() && p.gone.IsZero() && p.Labels[runtimes.RestartsWholeLabel] != ""
-	})
-	if i < 0 || metav1.GetControllerOf(pods[i].Pod) == nil || len(pods[i].Spec.Containers) == 0 || mainContainer(j, pods[i]) != "node" {
+	i := slices.IndexFunc(pods, func(p *pod) bool { return p.hasCrashed() && p.gone.IsZero() && p.batchJob() != "" })
+	if i < 0 || len(pods[i].Spec.Containers) == 0 || mainContainer(j, pods[i]) != "node" {
 		return nil
 	}
 	crashed := pods[i]
-	batchJob := &metav1.ObjectMeta{UID: metav1.GetControllerOf(crashed.Pod).UID}
-	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !metav1.IsControlledBy(p.Pod, batchJob) })
+	siblings := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return p.batchJob() != crashed.batchJob() })
 	haveEnded := !slices.ContainsFunc(siblings, func(p *pod) bool { return p.ended().IsZero() })
 	// Ranks that are stopped on purpose may be saving a checkpoint, and an eviction must stay the Job's reason.
 	if slices.ContainsFunc(siblings, func(p *pod) bool { return p.stopped && !haveEnded || kube.IsDisrupted(p.Pod) }) {
