@@ -126,6 +126,12 @@ func testPartlyPlaced(f rig) {
 	f.AddGPUNodes(1, l4, "rack-3")
 	f.atRest()
 	require.False(f.T, partly.Workload().Active())
+
+	// By a clock that is ahead, new pods look overdue at once. So the job waits for quota until the clock is back.
+	blocker := f.Start(teamA, 1, 8, fleet.Selects(l4))
 	f.pass(queues.PartlyPlacedTime)
+	require.Contains(f.T, partly.Event("SetAside"), "pause is over")
+	f.rewind()
+	blocker.Remove()
 	partly.Runs(3)
 }

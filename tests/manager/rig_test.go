@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -150,13 +151,21 @@ func (f rig) lastLines() string {
 	return strings.Join(lines[max(0, len(lines)-25):], "\n") + "\n" + f.Log(sandbox.ProgramKueue, 3)
 }
 
+// seriesOf returns those of one of the manager's metrics.
+func seriesOf(name string) []*dto.Metric {
+	for _, family := range harness.Must(metrics.Registry.Gather()) {
+		if family.GetName() == name {
+			return family.Metric
+		}
+	}
+	return nil
+}
+
 // acts reads the manager's counter.
 func acts(reason string) float64 {
-	for _, family := range harness.Must(metrics.Registry.Gather()) {
-		for _, series := range family.Metric {
-			if family.GetName() == "training_manager_acts_total" && series.Label[0].GetValue() == reason {
-				return series.Counter.GetValue()
-			}
+	for _, series := range seriesOf("training_manager_acts_total") {
+		if series.Label[0].GetValue() == reason {
+			return series.Counter.GetValue()
 		}
 	}
 	return 0
@@ -260,18 +269,10 @@ func (f rig) awaitManager(up bool) {
 		lease := harness.Must(f.Client(kube.Lease, in.Model).Get(f.Ctx, in.LeaseName, metav1.GetOptions{}))
 		leads := kube.Field[string](lease.Object, "spec", "holderIdentity") != ""
 		err := client.TryCreate(f.Ctx, kube.ConfigMap, in.Model, probe)
-		return harness.Want(leads == up && (err == nil) == up && keepsRuns() == up, leads, err, keepsRuns())
+		// A new leader that still lists the pods misses one that comes and goes.
+		keepsRuns := len(seriesOf("training_manager_history_bytes")) > 0
+		return harness.Want(leads == up && (err == nil) == up && keepsRuns == up, leads, err, keepsRuns)
 	})
-}
-
-// keepsRuns is false while a new leader still lists the pods, and so misses one that comes and goes.
-func keepsRuns() bool {
-	for _, family := range harness.Must(metrics.Registry.Gather()) {
-		if family.GetName() == "training_manager_history_bytes" {
-			return true
-		}
-	}
-	return false
 }
 
 // says runs a hook until the status has the text.
