@@ -22,9 +22,10 @@ FAULTS=all xargs -P "${FAULTS_JOBS:-5}" -n 2 sh -c '
 		echo "FAIL $1: see $0/$1.log"
 		exit 1
 	fi' "$logs" <<'PARTS' || status=1
+removal-hangs   Chained/removal/^h
+removal-409     Chained/removal/^409
 trainer-cuts    Isolated/trainer
 refresh-cuts    Isolated/refresh
-removal         Chained/removal
 walk            RandomWalk
 watcher         WatcherFaults
 trainer-403     Chained/trainer/^lasting-403
@@ -44,6 +45,7 @@ refresh         Chained/refresh/^([0-9k]|lost)
 install         Chained/install/^([0-9k]|lost)
 job-kinds       Chained/job-kinds/^([0-9k]|lost)
 rotation        Chained/rotation/^([0-9k]|lost)
+removal         Chained/removal/^(403|429|500|k|lost)
 tools           ToolFails
 PARTS
 sed -n 's/.*: covered //p' "$logs"/*.log

@@ -27,7 +27,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{World: harness.NewSlim(t), faults: &injector{}}
+	r := &rig{World: harness.NewPreloaded(t), faults: &injector{}}
 	r.faults.arm(nil, false)
 	return r
 }

@@ -28,7 +28,7 @@ type watched struct {
 
 // TestWatcherFaults disturbs the watcher at seeded moments.
 func TestWatcherFaults(t *testing.T) {
-	world := harness.NewSlim(t).WithJujuExec()
+	world := harness.NewPreloaded(t).WithJujuExec()
 	world.Deploy(harness.AppName)
 	job := world.StartJob("pytorchjob")
 	for _, fault := range []struct {

@@ -60,7 +60,12 @@ func (w *World) Revision(edit func(crd *upstream.CRD, manifest string) string) s
 		}
 	}
 	changed[upstream.IndexFile] = Must(json.Marshal(index))
+	return w.repack(changed)
+}
 
+// repack returns the path of a charm in which some files are changed.
+func (w *World) repack(changed pack.Files) string {
+	w.T.Helper()
 	// The other files are copied as they are, as it takes seconds to compress the program.
 	old, file := Must(zip.OpenReader(w.Charm)), Must(os.Create(filepath.Join(w.WorkDir, Unique("revision")+".charm")))
 	archive := zip.NewWriter(file)
@@ -81,14 +86,18 @@ func (w *World) Revision(edit func(crd *upstream.CRD, manifest string) string) s
 func (w *World) WithOtherManager() string {
 	w.T.Helper()
 	files := w.CharmFiles()
+	path := filepath.Join(w.WorkDir, Unique("revision")+".charm")
+	require.NoError(w.T, errors.Join(files.AddManager(append(managerIn(files), 0)), files.WriteArchive(path)))
+	return path
+}
+
+// managerIn returns a charm's program of the manager.
+func managerIn(files pack.Files) []byte {
 	var packed []byte
 	for i := 0; files[upstream.PartFile(i)] != nil; i++ {
 		packed = append(packed, files[upstream.PartFile(i)]...)
 	}
-	program := Must(io.ReadAll(Must(gzip.NewReader(bytes.NewReader(packed)))))
-	path := filepath.Join(w.WorkDir, Unique("revision")+".charm")
-	require.NoError(w.T, errors.Join(files.AddManager(append(program, 0)), files.WriteArchive(path)))
-	return path
+	return Must(io.ReadAll(Must(gzip.NewReader(bytes.NewReader(packed)))))
 }
 
 // LooseCRD returns another project's CRD, which takes any content.

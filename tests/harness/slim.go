@@ -8,12 +8,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/training-operator/internal/pack"
 	"example.com/training-operator/internal/upstream"
 )
 
 var (
 	slimOnce  sync.Once
 	slimCharm string
+
+	preloadOnce    sync.Once
+	preloadedCharm string
 )
 
 // Slim is for a test that has nothing to do with schemas. It moves to a charm
@@ -51,6 +55,31 @@ func NewSlim(tb testing.TB) *World { return New(tb).Slim() }
 func DeployedSlim(tb testing.TB, options ...string) *World {
 	tb.Helper()
 	return NewSlim(tb).deployed(options)
+}
+
+// NewPreloaded is NewSlim for a test that installs many times. The real manager is in the unit's image, and the charm's
+// ConfigMaps hold only a script that starts it. The whole program costs the sandbox seconds of CPU at each install, and gigabytes.
+func NewPreloaded(tb testing.TB) *World {
+	w := NewSlim(tb)
+	preloadOnce.Do(func() {
+		files := w.CharmFiles()
+		path, err := w.AddToUnitImage("training-manager", managerIn(files))
+		require.NoError(tb, err)
+		changed := pack.Files{upstream.IndexFile: files[upstream.IndexFile]}
+		require.NoError(tb, changed.AddManager([]byte("#!/bin/sh\nexec "+path+" \"$@\"\n")))
+
+		// Two parts, so that a hook can be cut off between them.
+		var index upstream.Index
+		require.NoError(tb, json.Unmarshal(changed[upstream.IndexFile], &index))
+		index.Manager.Parts = 2
+		changed[upstream.IndexFile] = Must(json.Marshal(index))
+		whole := changed[upstream.PartFile(0)]
+		changed[upstream.PartFile(0)] = whole[:len(whole)/2]
+		changed[upstream.PartFile(1)] = whole[len(whole)/2:]
+		preloadedCharm = w.repack(changed)
+	})
+	w.Charm = preloadedCharm
+	return w
 }
 
 // dropPodSchemas empties the large parts of each pod's schema, and of a TrainJob's patch of a pod.

@@ -98,7 +98,7 @@ func recipeFor(name string) (recipe, bool) {
 		ImageBusybox:     {Shell: true, Cmd: []string{"sh"}, LibrariesOf: "kubectl"},
 		ImageAlpine:      {Shell: true, Cmd: []string{"sh"}, Layers: [][]file{{{Path: "usr/bin/sh", Mode: 0o755, Content: alpineShell}}}},
 		ImageKubectl:     {Shell: true, Cmd: []string{"cp", "/bin/kubectl", "/opt/kube/kubectl"}, Layers: [][]file{{{Path: "bin/kubectl", Program: "kubectl"}}}},
-		ImageUnit:        {Shell: true, Cmd: []string{"sh"}},
+		ImageUnit:        {Shell: true, Cmd: []string{"sh"}, Layers: [][]file{{{Path: unitPrograms + "/", Mode: 0o755}}}},
 		imagePause:       {Shell: true, Entrypoint: []string{"/bin/sleep", "2147483647"}},
 	}[name]
 	return r, ok

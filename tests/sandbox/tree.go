@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 )
 
@@ -29,13 +30,34 @@ func (c *Cluster) mountTree(name string) error {
 	if name == "" || c.loaded[treeMarker(name)] {
 		return nil
 	}
-	markers, _ := filepath.Glob(filepath.Join(snapshots, "*", "fs", treeMarker(name)))
-	if len(markers) != 1 {
-		return fmt.Errorf("cannot mount %s: %d layers in %s stand for it", name, len(markers), snapshots)
+	marker, err := findInLayers(treeMarker(name))
+	if err != nil {
+		return fmt.Errorf("cannot mount %s: %w", name, err)
 	}
-	if err := bind(c.Programs[name], filepath.Dir(markers[0])); err != nil {
+	if err := bind(c.Programs[name], filepath.Dir(marker)); err != nil {
 		return err
 	}
 	c.loaded[treeMarker(name)] = true
 	return nil
+}
+
+// findInLayers returns where the one imported layer that has a path keeps it.
+func findInLayers(path string) (string, error) {
+	found, _ := filepath.Glob(filepath.Join(snapshots, "*", "fs", path))
+	if len(found) != 1 {
+		return "", fmt.Errorf("%d layers in %s have %s", len(found), snapshots, path)
+	}
+	return found[0], nil
+}
+
+// unitPrograms is an empty directory of ImageUnit.
+const unitPrograms = "opt/sandbox"
+
+// AddToUnitImage puts a program into ImageUnit, for containers that start later, and returns its path there.
+func (c *Cluster) AddToUnitImage(name string, program []byte) (string, error) {
+	dir, err := findInLayers(unitPrograms)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join("/", unitPrograms, name), os.WriteFile(filepath.Join(dir, name), program, 0o755)
 }
