@@ -55,7 +55,8 @@ func (c *Controller) unpack(path string) (*archive, error) {
 	if known, ok := c.charms[digest]; ok {
 		return known, nil
 	}
-	packed, err := charm.ReadCharmArchiveBytes(content)
+	// By its path, so that the archive does not keep its 24 MB in memory.
+	packed, err := charm.ReadCharmArchive(path)
 	if err == nil {
 		err = charm.CheckMeta(packed)
 	}
