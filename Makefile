@@ -120,7 +120,7 @@ sandbox-v2: ## The same, with the images that job-kinds=trainjob needs
 bench: charm ## Time the charm beside kubectl, and print medians and ratios
 	SANDBOX_CHARM=$(abspath $(or $(SANDBOX_CHARM),$(CHARM))) tests/bench/all.sh '$(BENCH)' $(ROUNDS)
 
-faults: ## Put every fault on every request; takes several hours on two cores
+faults: ## Put every fault on every request; takes about three hours on two cores
 	tests/faults/all.sh
 
 clean:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs every fault test. Much of that is waiting for time-outs, so it uses
-# FAULTS_JOBS sandboxes side by side, of 3 GiB each. The logs go to dist/faults.
+# FAULTS_JOBS sandboxes side by side, of up to 3 GiB each. The logs go to dist/faults.
 set -eu
 cd "$(dirname "$0")/../.."
 logs=$PWD/dist/faults
