@@ -129,16 +129,20 @@ func testCutOffRotation(t *testing.T, w *harness.World) {
 	w.OK(w.App.ScaleTo(w.Ctx, 2))
 	operator := w.Operator()
 	// The charm logs each write as soon as it is made.
-	for i, step := range []string{"updated Secret", "updated Deployment"} {
+	updatedSecret := "updated Secret " + w.Model.Name + "/" + harness.AppName
+	for i, step := range []struct {
+		write string
+		cas   int
+	}{{updatedSecret + "-charm-state", 1}, {updatedSecret + "-webhook-cert", 2}, {"updated Deployment", 2}} {
 		old := pki.Parse(operator.Secret().Data["ca.crt"])[0]
 		leader := w.App.Leader()
 		traffic := w.UnderTraffic("pytorchjob", func() {
-			w.KillAtLog(leader, step)
+			w.KillAtLog(leader, step.write)
 			result := harness.Must(leader.RunAction(w.Ctx, "rotate-certificates", harness.Params{"ca": true}))
 			require.Equal(t, 137, result.ExitCode)
-			require.Len(t, pki.Parse(operator.Secret().Data["ca.crt"]), 2)
+			require.Len(t, pki.Parse(operator.Secret().Data["ca.crt"]), step.cas)
 			w.App.OnToolCall(nil)
-			w.OK(w.App.SetLeader(w.Ctx, w.App.Unit(1-i)))
+			w.OK(w.App.SetLeader(w.Ctx, w.App.Unit((i+1)%2)))
 		})
 		w.Active()
 		require.Empty(t, traffic.Failed)
