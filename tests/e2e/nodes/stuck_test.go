@@ -70,8 +70,6 @@ func testStuck(t *testing.T, w *harness.World) {
 	looping := start(w, w.Jobs, w.GPUJob("pytorchjob", 2, 1, harness.RestartPolicy("ExitCode")))
 	failed := start(w, w.Jobs, w.GPUJob("pytorchjob", 2, 4, never, harness.KeepPods()))
 
-	started := harness.Must(time.Parse(time.RFC3339, overdue.field("{.status.startTime}")))
-	overdue.kubectl("patch", "pytorchjob", overdue.GetName(), "--type=merge", "-p", fmt.Sprintf(`{"spec": {"runPolicy": {"activeDeadlineSeconds": %.0f}}}`, time.Since(started).Seconds()+5))
 	w.ExitPod(failed.pods[1], 1)
 	for range 3 {
 		worker := w.ReadyPods(looping.Unstructured, 2)[1]
@@ -84,6 +82,9 @@ func testStuck(t *testing.T, w *harness.World) {
 	claim.says("cause", "unschedulable", "remedy", "Create that PersistentVolumeClaim")
 	unconnected.says("cause", "quota", "summary", "Services cannot be created")
 	limited.says("cause", "failed", "summary", "exited with code 3", "remedy", "cleanPodPolicy: None")
+	// The operator fails a job that it reconciles after the deadline, so that is set only now, with the operator at rest.
+	started := harness.Must(time.Parse(time.RFC3339, overdue.field("{.status.startTime}")))
+	overdue.kubectl("patch", "pytorchjob", overdue.GetName(), "--type=merge", "-p", fmt.Sprintf(`{"spec": {"runPolicy": {"activeDeadlineSeconds": %.0f}}}`, time.Since(started).Seconds()+10))
 	overdue.says("cause", "overdue")
 	sidecar.says("cause", "sidecar", "summary", "container proxy runs on")
 	remedy := failed.says("cause", "crash", "summary", "still hold 4 GPU(s)").Get("remedy")
