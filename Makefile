@@ -30,10 +30,11 @@ gotest = $(GOTESTSUM) --format pkgname --format-hide-empty-pkg --jsonfile dist/t
 # Each boots a cluster, and the longest go first. Four keep two cores busy; with more, controllers miss their time-outs.
 LONGEST = $(addprefix ./tests/,manager e2e/queues e2e/jobs e2e/nodes e2e/fleet e2e/integrate e2e/operate e2e/lifecycle integration faults e2e/health)
 CLUSTERS ?= 4
-# These tests replace many pods under traffic, and need the cores to do so within their grace period.
-ALONE = TestRefreshFromTheFirstFormat TestRotateEveryCAUnderTraffic
+# These tests need the cores: to replace many pods within their grace period, to start 140 jobs
+# without a controller losing its Lease, or to scrape Kueue every second.
+ALONE = TestRefreshFromTheFirstFormat TestRotateEveryCAUnderTraffic TestManager/long-queue TestGPUHours
 # These run only with `make test-all`, which keeps `make test` to about 20 minutes on two cores.
-NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher$$ TestWatcherFaults TestRandomWalk TestIsolated \
+NIGHTLY = TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher$$ TestWatcherFaults TestRandomWalk TestIsolated \
 	TestADemandingCluster TestEveryKindOfImageRunsOneOperator TestAnyNamesWork TestGeneratedJobsLeaveTheControllersRunning \
 	TestMovingFromTheKubeflowTrainerCharm TestCertificates$$ TestDrift TestScaling TestASecondApplicationWaitsItsTurn \
 	TestRefreshFromTheSidecarCharm TestRefreshBetweenOurRevisions TestAComponentIsOnlyADirectory \
@@ -46,7 +47,7 @@ NIGHTLY = TestGPUHours TestNodes/^(lost|refresh)$$ TestJobs/restarts TestWatcher
 	TestActiveMeansThatJobsRun/^(a_stored_job|nobody_may_take) \
 	TestManager/^(patterns|partly-placed|racks|scheduler-rules|obstacles|order|judged-again|devices|tolerations|killed)$$ \
 	TestManager/^(kueue-down|holds|lost-node|changes|weights|run-stops|run-history|run-turns|failover|other-hangs|clouds)$$ \
-	TestManager/^(lenders|backfill|reasons|leftovers|long-queue)$$ TestRuntimes$$ TestNodes/^finished$$ \
+	TestManager/^(lenders|backfill|reasons|leftovers)$$ TestRuntimes$$ TestNodes/^finished$$ \
 	TestActiveMeansThatJobsRun/^unfinished_jobs TestOperating/^a_kind_is_disabled TestIntegrations/^the_Python
 space = $() $()
 either = '$(subst $(space),|,$(strip $(1)))'
@@ -57,7 +58,7 @@ define on_clusters
 	SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,clusters) -count=1 -p $(CLUSTERS) -skip $(call either,$(2)) $(LONGEST) $(1)
 endef
 
-alone = SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run $(call either,$(ALONE)) ./tests/e2e/lifecycle ./tests/e2e/queues
+alone = SANDBOX_CHARM=$(abspath $(CHARM)) $(call gotest,alone) -count=1 -p 1 -run $(call either,$(ALONE)) $(addprefix ./tests/,e2e/lifecycle e2e/queues e2e/usage manager)
 
 define slowest
 	@echo 'The ten slowest tests:'

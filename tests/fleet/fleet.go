@@ -104,7 +104,10 @@ func (f Fleet) Clear() {
 	if f.T.Failed() {
 		lines := strings.Split(f.Logged(), "\n")
 		f.T.Log(f.App.Status(), "\n", strings.Join(lines[max(0, len(lines)-20):], "\n"))
-		f.T.Log(f.K("get", "pytorchjobs,trainjobs", "-A", "--show-labels"))
+		// Not every fleet serves both.
+		for _, kind := range []string{"pytorchjobs", "trainjobs"} {
+			f.T.Log(f.TryK("get", kind, "-A", "--show-labels"))
+		}
 		f.T.Log(f.K("get", "workloads", "-A", `-o=jsonpath={range .items[*]}{.metadata.name} {.spec.active} {.metadata.annotations} {.spec.podSets[*].template.metadata.annotations} {.status.admission} {.status.conditions[*].message}{"\n"}{end}`))
 		f.T.Log(f.K("get", "pods", "-A", "-o=wide"), "\n", f.K("get", "clusterqueues", `-o=jsonpath={range .items[*]}{.metadata.name} {.spec}{"\n"}{end}`))
 	}
