@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/training-operator/internal/jobs"
 	"example.com/training-operator/internal/kube"
@@ -274,10 +273,8 @@ func (r *goodputRun) hold(t *trainee, elapsed time.Duration) {
 func (r *goodputRun) exit(t *trainee, code int, pods ...*corev1.Pod) {
 	t.hasExited = true
 	for _, pod := range pods {
-		patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "annotations": {%q: "%d"}}}`, pod.UID, sandbox.ExitCodeAnnotation, code)
 		r.requests.Go(func() error {
-			// The pod may just have been replaced.
-			_, _ = r.Clientset.CoreV1().Pods(pod.Namespace).Patch(r.Ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			r.TryExitPod(*pod, code)
 			return nil
 		})
 	}

@@ -68,6 +68,12 @@ func (w *World) ExitPod(pod corev1.Pod, code int) {
 	w.annotatePod(pod, sandbox.ExitCodeAnnotation, code)
 }
 
+// TryExitPod is ExitPod for a pod that may just have been replaced. It spares a successor of the same name.
+func (w *World) TryExitPod(pod corev1.Pod, code int) {
+	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "annotations": {%q: "%d"}}}`, pod.UID, sandbox.ExitCodeAnnotation, code)
+	_, _ = w.Clientset.CoreV1().Pods(pod.Namespace).Patch(w.Ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+}
+
 // SlowToStop makes a pod on a simulated node take so many seconds to exit once it is deleted.
 func (w *World) SlowToStop(pod corev1.Pod, seconds int) {
 	w.T.Helper()

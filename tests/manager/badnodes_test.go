@@ -137,6 +137,17 @@ func testNextAttempt(f rig) {
 		j.Remove()
 	}
 
+	// Without a back-off, each crash comes before the blame for the last has settled.
+	looping := f.sendToOwn("pytorchjob", teamC, 2, 8, onFailure, harness.BackoffLimit(100)).Runs(2)
+	worker := looping.Pods[1]
+	f.Until("the worker is moved", func() error {
+		time.Sleep(2 * time.Second)
+		f.TryExitPod(worker, 1)
+		return harness.Want(!slices.Contains(nodesOfPods(f.PodsOf(looping.Unstructured, 0)), worker.Spec.NodeName))
+	})
+	f.replaced(looping, worker, 2)
+	looping.Remove()
+
 	// One that crashes everywhere blames no node, and its backoffLimit still ends it.
 	broken := f.sendToOwn("pytorchjob", teamC, 1, 1, onFailure, harness.BackoffLimit(2)).Runs(1)
 	tried := []string{f.crash(broken), f.crash(broken), broken.Pods[0].Spec.NodeName}

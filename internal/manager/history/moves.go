@@ -138,7 +138,7 @@ func (r *recorder) moveCrashed(ctx context.Context, run *runs.Run, s scene, avoi
 	if i < 0 || len(runs.NodesOf(r.steering.Standing(runs.Failures(run.Status.Attempts)))) > maxBlamed {
 		return again, nil
 	}
-	if settled := last.End.Add(exitTime + time.Second); j.Pods > 1 && settled.After(s.now) {
+	if settled := last.End.Add(exitTime + time.Second); j.Pods > 1 && settled.After(s.now) && !isRepeat(last, run.Status.Attempts) {
 		// The blame may yet go to another rank.
 		return settled, nil
 	}
@@ -161,4 +161,11 @@ func (r *recorder) moveCrashed(ctx context.Context, run *runs.Run, s scene, avoi
 	}
 	r.env.Record(ctx, event)
 	return again, recovery.Restart(ctx, r.env, j.Job, message)
+}
+
+// isRepeat reports whether a crashed pod has also ended the attempt before, a moment ago. Its blame could not settle between such crashes.
+func isRepeat(crash *runs.Attempt, attempts []runs.Attempt) bool {
+	return slices.ContainsFunc(attempts, func(a runs.Attempt) bool {
+		return a.Number == crash.Number-1 && a.MayBlameNode() && a.Rank.PodUID == crash.Rank.PodUID && crash.End.Sub(a.End) < moveWindow
+	})
 }
