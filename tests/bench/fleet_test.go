@@ -60,7 +60,7 @@ func BenchmarkFleet(b *testing.B) {
 	}{
 		{"placed", sandbox.RackLabel, byType, true},
 		{"pods-bypass", sandbox.RackLabel, byType, false},
-		{"one-number", "", []string{"272", "264", "264"}, true},
+		{"one-number", "", []string{fmt.Sprint(teamGPUs[0]), fmt.Sprint(teamGPUs[1]), fmt.Sprint(teamGPUs[2])}, true},
 	} {
 		b.Run(setup.name, func(b *testing.B) {
 			w, s := w.In(b), samples{}
@@ -80,6 +80,9 @@ func BenchmarkFleet(b *testing.B) {
 		})
 	}
 }
+
+// teamGPUs are the teams' quotas, of both types together.
+var teamGPUs = []int{272, 264, 264}
 
 type fleetJob struct {
 	*unstructured.Unstructured
@@ -186,7 +189,7 @@ func (r *fleetRun) measure(s samples) {
 		last = time.Now()
 		r.sight(byJob, elapsed)
 		working, waiting := r.advance(byJob, elapsed)
-		working += r.advanceNotebooks(byJob)
+		working += r.advanceNotebooks(byJob, elapsed)
 		r.openNotebooks()
 		// The fleet takes a while to fill, as the jobs come one after another.
 		if filled = filled || r.counts["ended"] > 0; filled && len(waiting) == len(r.teams) {
@@ -212,11 +215,15 @@ func (r *fleetRun) measure(s samples) {
 	}
 }
 
+func gpusOf(pod *corev1.Pod) int {
+	return int(pod.Spec.Containers[0].Resources.Limits.Name(sandbox.GPU, "").Value())
+}
+
 func (r *fleetRun) sight(byOwner map[string][]*corev1.Pod, elapsed float64) {
 	now := time.Now()
 	for owner, pods := range byOwner {
 		for _, pod := range pods {
-			gpus := int(pod.Spec.Containers[0].Resources.Limits.Name(sandbox.GPU, "").Value())
+			gpus := gpusOf(pod)
 			r.sightings[pod.UID] = sighting{owner, pod.Spec.NodeName, gpus, now}
 			if pod.Labels[fleet.AppLabel] == "" {
 				r.onNodes += float64(gpus) * elapsed

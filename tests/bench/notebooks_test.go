@@ -26,6 +26,8 @@ type notebook struct {
 	submitted, started time.Time
 	pod                types.UID
 	closed             bool
+	// besideUnused is for how many seconds it has waited while its team's pods left a GPU of the quota unused.
+	besideUnused float64
 }
 
 // openNotebooks spreads them evenly among the jobs.
@@ -38,7 +40,7 @@ func (r *fleetRun) openNotebooks() {
 	}
 }
 
-// hasUnusedQuota goes by Kueue, whose quota is lowered by the notebooks that run.
+// hasUnusedQuota goes by Kueue, whose quota is lowered by the notebooks that run. Its status lags behind a burst of admissions.
 func (r *fleetRun) hasUnusedQuota(team string) bool {
 	client := harness.Must(kube.NewClient(r.Config))
 	cq := harness.Must(kube.Get[queues.ClusterQueue](r.Ctx, client, queues.ClusterQueueKind.Ref("", team)))
@@ -63,7 +65,8 @@ func (r *fleetRun) hasUnusedQuota(team string) bool {
 }
 
 // advanceNotebooks returns the GPUs of those that run. Once the jobs have ended, it closes all.
-func (r *fleetRun) advanceNotebooks(byOwner map[string][]*corev1.Pod) (working int) {
+func (r *fleetRun) advanceNotebooks(byOwner map[string][]*corev1.Pod, elapsed float64) (working int) {
+	unused := r.unusedGPUs(byOwner)
 	for _, n := range r.notebooks {
 		pods := byOwner[n.GetName()]
 		switch {
@@ -80,9 +83,25 @@ func (r *fleetRun) advanceNotebooks(byOwner map[string][]*corev1.Pod) (working i
 				n.pod = pods[0].UID
 				n.started = time.Now()
 			}
+		case unused[n.GetNamespace()] > 0:
+			n.besideUnused += elapsed
 		}
 	}
 	return working
+}
+
+// unusedGPUs is each team's quota, less its pods that have a node.
+func (r *fleetRun) unusedGPUs(byOwner map[string][]*corev1.Pod) map[string]int {
+	unused := map[string]int{}
+	for i, team := range r.teams {
+		unused[team] = teamGPUs[i]
+	}
+	for _, pods := range byOwner {
+		for _, pod := range pods {
+			unused[pod.Namespace] -= gpusOf(pod)
+		}
+	}
+	return unused
 }
 
 func (r *fleetRun) reportNotebooks(s samples) {
@@ -94,13 +113,19 @@ func (r *fleetRun) reportNotebooks(s samples) {
 		}
 		wait := n.started.Sub(n.submitted).Seconds()
 		waits.add("all", wait)
+		waits.add("beside unused", n.besideUnused)
 		if n.hadQuota {
 			waits.add("with quota", wait)
+		}
+		if wait > 10 {
+			r.T.Logf("a notebook that came %.0f s after the first job waited %.1f s, %.1f s of them beside unused quota (Kueue showed quota: %t)",
+				n.submitted.Sub(r.jobs[0].submitted).Seconds(), wait, n.besideUnused, n.hadQuota)
 		}
 	}
 	s.add("notebook-wait-median-s", waits.median("all"))
 	s.add("notebook-wait-max-s", slices.Max(waits["all"]))
 	s.add("notebook-wait-with-quota-max-s", slices.Max(waits["with quota"]))
+	s.add("notebook-wait-beside-unused-max-s", slices.Max(waits["beside unused"]))
 	s.add("notebooks-with-quota", float64(len(waits["with quota"])))
 	s.add("notebooks-stopped", r.counts["stopped notebooks"])
 	s.add("notebooks-unstarted", r.counts["unstarted notebooks"])
