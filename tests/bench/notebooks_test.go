@@ -40,7 +40,7 @@ func (r *fleetRun) openNotebooks() {
 	}
 }
 
-// hasUnusedQuota goes by Kueue, whose quota is lowered by the notebooks that run. Its status lags behind a burst of admissions.
+// hasUnusedQuota goes by Kueue, whose quota is lowered by the notebooks that run. Its status can lag behind a burst of admissions.
 func (r *fleetRun) hasUnusedQuota(team string) bool {
 	client := harness.Must(kube.NewClient(r.Config))
 	cq := harness.Must(kube.Get[queues.ClusterQueue](r.Ctx, client, queues.ClusterQueueKind.Ref("", team)))
