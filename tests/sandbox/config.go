@@ -172,6 +172,10 @@ func (c *Cluster) argsOf(component string) []string {
 	if !c.HasNode() {
 		args = c.loopback.adapt(component, args)
 	}
+	// A kubelet without cgroupsPerQOS panics when it resizes a pod, which it rarely does unasked (kubernetes#137993). 1.35 locks the gate.
+	if component == "kubelet" && c.Minor < 35 {
+		args = append(args, "--feature-gates=InPlacePodVerticalScaling=false")
+	}
 	if component == apiServer && c.Minor >= 34 {
 		args = append(args, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 	}
